@@ -1,0 +1,1 @@
+"""Translations between the shared types and the outside: clients, engines, model formats."""

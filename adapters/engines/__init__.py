@@ -1,0 +1,1 @@
+"""One package for each engine, and the logits maths that they share."""

@@ -1,0 +1,1 @@
+"""The running gateway: pipeline, HTTP and gRPC servers, settings and command line."""

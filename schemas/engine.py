@@ -1,0 +1,162 @@
+"""The seam between the pipeline and an engine: token ids in, token ids out."""
+
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, TypeAlias
+
+from diglot.schemas.request import Constraint
+
+LogprobsMode: TypeAlias = Literal["raw", "processed"]
+
+
+@dataclass(frozen=True, slots=True)
+class ForcedPrefix:
+    """Makes the output begin with certain bytes, however tokens divide them.
+
+    `allowed[k]` holds the tokens that may follow once k of the bytes are written. A token in
+    `partial` writes that many of them; any other allowed token writes all that are left.
+    """
+
+    allowed: tuple[tuple[int, ...], ...]
+    partial: Mapping[int, int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sampling:
+    """The steps from logits to a token, in the order they apply. The defaults do nothing.
+
+    A job's constraint and minimum length mask the logits before all of these.
+    """
+
+    forced_prefix: ForcedPrefix | None = None
+    logit_bias: Mapping[int, float] = field(default_factory=dict)
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    watermark_key: int | None = None
+    temperature: float = 1.0
+    """0 is greedy, and then the filters below are off."""
+    min_p: float = 0.0
+    top_k: int = 0
+    """0 is off. Always below the size of the vocabulary."""
+    top_p: float = 1.0
+    """Above 0: the pipeline turns a share too small for a second token into `top_k` 1."""
+    typical_p: float = 1.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    """One sequence to generate. The pipeline has checked it against the engine's `Abilities`."""
+
+    prompt_ids: Sequence[int]
+    max_tokens: int
+    """At least 1, and with the prompt it fits the context."""
+    sampling: Sampling
+    seed: int | None = None
+    """From 0 to 2**63 - 1."""
+    end_ids: frozenset[int] = frozenset()
+    """Tokens that end the text. They cannot be chosen until there are `min_tokens` others."""
+    min_tokens: int = 0
+    ignore_eos: bool = False
+    """Go on past `end_ids`."""
+    logprobs: int | None = None
+    prompt_logprobs: int | None = None
+    constraint: Constraint | None = None
+    adapter_id: str | None = None
+    family: str = ""
+    """Shared by the runs of one prompt, which are cheaper on one machine."""
+    traceparent: str | None = None
+
+
+Score: TypeAlias = tuple[float, Sequence[tuple[int, float]]]
+"""A token's logprob, and the k likeliest (id, logprob) at its place, best first."""
+
+
+@dataclass(slots=True)
+class Step:
+    """The tokens made since the last step, the one that ended the text included."""
+
+    ids: Sequence[int]
+    scores: Sequence[Score] | None = None
+    """One for each id, if the job asks for `logprobs`."""
+    prompt_scores: Sequence[Score] | None = None
+    """On the first step, if asked for: one for each prompt token but the first. Always raw."""
+    finish: Literal["end", "length"] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """A limit of the engine's own sampler, and what would lift it."""
+
+    limit: float
+    remedy: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Abilities:
+    """What a started engine serves, and what it cannot do."""
+
+    name: str
+    model: str
+    """The hub id or folder that holds the model's configuration."""
+    tokenizer: str
+    revision: str | None = None
+    vocab_size: int
+    """The width of the logits, which may exceed the tokenizer's size."""
+    context_length: int
+    max_sequences: int
+    """The default limit on sequences in flight."""
+    adapters: tuple[str, ...] = ()
+    lacks: Mapping[str, str] = field(default_factory=dict)
+    """`CompletionRequest` fields that it cannot honour, each with a sentence on what would."""
+    max_logprobs: Gap | None = None
+    max_bias_entries: Gap | None = None
+    min_temperature: Gap | None = None
+    max_temperature: Gap | None = None
+
+
+class Engine(Protocol):
+    @property
+    def abilities(self) -> Abilities: ...
+
+    @property
+    def health(self) -> Literal["ready", "waiting", "dead"]:
+        """`waiting` can pass, as when upstreams are down; `dead` ends the process."""
+
+    async def check_constraint(self, constraint: Constraint) -> None:
+        """Raise `InvalidRequest` if it cannot be enforced. Called once for a whole request."""
+
+    def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+        """Run the job to a step with `finish`, or raise a `DiglotError`. Closing aborts it."""
+
+    def metrics(self) -> bytes:
+        """The engine's own series, in the Prometheus text format."""
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class LoraAdapter:
+    name: str
+    source: str
+    """A hub id or a folder."""
+    revision: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EngineOptions:
+    """The argument of each engine package's `start`, which raises `StartupError` if it cannot."""
+
+    model: str | None
+    """None lets `remote` ask its upstream."""
+    revision: str | None = None
+    trust_remote_code: bool = False
+    dtype: str = "auto"
+    max_total_tokens: int | None = None
+    max_logprobs: int = 100
+    logprobs_mode: LogprobsMode = "raw"
+    logits_processor: bool = True
+    lora_adapters: tuple[LoraAdapter, ...] = ()
+    vllm_args: tuple[str, ...] = ()
+    upstreams: tuple[str, ...] = ()
+    upstream_api_key: str | None = None

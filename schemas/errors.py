@@ -1,0 +1,93 @@
+"""Every way a request or a start-up can fail. Each dialect maps these to its own codes.
+
+DiglotError
+├── InvalidRequest
+│   ├── ContextExceeded
+│   └── Unsupported
+├── BodyTooLarge
+├── Unauthorized
+├── Forbidden
+├── NotFound
+│   └── UnknownModel
+├── WrongMethod
+├── MissingExtra
+├── Overloaded
+├── Unavailable
+├── GenerationFailed
+└── ClientLeft
+
+StartupError
+"""
+
+
+class DiglotError(Exception):
+    """One request failed.
+
+    `param` and any `backticked` name in the message are `CompletionRequest` field names;
+    the dialect respells them as the caller wrote them.
+    """
+
+    def __init__(self, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.param = param
+
+
+class InvalidRequest(DiglotError):
+    """The request is wrong on any server."""
+
+
+class ContextExceeded(InvalidRequest):
+    """The prompt and the output do not fit the model's context."""
+
+
+class Unsupported(InvalidRequest):
+    """This engine or model cannot honour a field. The message says what would."""
+
+
+class BodyTooLarge(DiglotError):
+    """The body is over the size limit."""
+
+
+class Unauthorized(DiglotError):
+    """The API key is missing or wrong."""
+
+
+class Forbidden(DiglotError):
+    """A browser called from an origin that is not allowed."""
+
+
+class NotFound(DiglotError):
+    """Nothing is served at this path."""
+
+
+class UnknownModel(NotFound):
+    """No model or adapter has this name."""
+
+
+class WrongMethod(DiglotError):
+    """The path exists, under another HTTP method."""
+
+
+class MissingExtra(DiglotError):
+    """The route needs a package that is not installed."""
+
+
+class Overloaded(DiglotError):
+    """There is no free slot; the same request may work in a moment."""
+
+
+class Unavailable(DiglotError):
+    """The server is shutting down, or has no engine to run on."""
+
+
+class GenerationFailed(DiglotError):
+    """The engine failed while it worked on a valid request."""
+
+
+class ClientLeft(DiglotError):
+    """The caller stopped listening. Only logs and metrics ever see this."""
+
+
+class StartupError(Exception):
+    """The server cannot start. The message is one line, and says what to change."""

@@ -1,0 +1,116 @@
+"""What the pipeline yields and the dialects render.
+
+These are built for every token, so they are plain slotted classes and not frozen.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """An entry of the vocabulary."""
+
+    id: int
+    data: bytes
+    text: str
+    """`data` decoded alone, with U+FFFD for part of a character."""
+    label: str
+    """`text`, or `bytes:\\xNN...` for part of a character, so that labels tell pieces apart."""
+    special: bool
+
+
+@dataclass(slots=True)
+class Token:
+    """A piece at its place in a prompt or an output."""
+
+    piece: Piece
+    text: str
+    """The text that became final with this token. A choice's token texts join to its text."""
+    offset: int
+    """Where the token starts, in characters of the returned text."""
+    logprob: float | None = None
+    top: Sequence[tuple[Piece, float]] = ()
+    """The likeliest pieces at this place, best first."""
+
+
+class FinishReason(StrEnum):
+    LENGTH = "length"
+    END_OF_TEXT = "end_of_text"
+    STOP_STRING = "stop_string"
+    TOOL_CALLS = "tool_calls"
+
+
+@dataclass(slots=True)
+class Opening:
+    """What a choice says of its prompt."""
+
+    text: str
+    """Goes before the output. Empty unless the request asks for the prompt back."""
+    tokens: Sequence[Token]
+    """Empty unless the request scores the prompt."""
+
+
+@dataclass(slots=True)
+class Finish:
+    reason: FinishReason
+    seed: int | None
+    prompt_length: int
+    output_length: int
+    discarded: Sequence["Delta"] = ()
+    """The runs that lost to `best_of`, on the first choice of their prompt."""
+
+
+@dataclass(slots=True)
+class ToolCallDelta:
+    """More of a tool call. Its first delta has the id and the whole name; later ones neither."""
+
+    index: int
+    arguments: str
+    id: str | None = None
+    name: str | None = None
+
+
+@dataclass(slots=True)
+class Delta:
+    """The next part of a choice. A whole choice is its deltas folded into one."""
+
+    index: int
+    """The prompt's index times `n`, plus the choice's place among that prompt's."""
+    text: str
+    tokens: Sequence[Token]
+    opening: Opening | None = None
+    """On the first delta only, and only when there is something to say."""
+    finish: Finish | None = None
+    reasoning: str = ""
+    tool_calls: Sequence[ToolCallDelta] = ()
+
+    @property
+    def full_text(self) -> str:
+        return self.opening.text + self.text if self.opening else self.text
+
+
+@dataclass(slots=True)
+class Usage:
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+
+class ReplyParser(Protocol):
+    """Splits one chat reply into content, reasoning and tool calls, as it is written."""
+
+    def sees(self, special: Piece) -> bool:
+        """Whether this special token's text, which is otherwise hidden, must reach `rewrite`."""
+
+    def rewrite(self, delta: Delta) -> None:
+        """Turn the delta's raw text into `text`, `reasoning` and `tool_calls`, in place.
+
+        Undecided text may wait for a later delta. The one with `finish` releases all of it, and
+        its reason becomes `TOOL_CALLS` where the reply ended after calling a tool.
+        """

@@ -1,0 +1,12 @@
+"""Warnings about a request that ran all the same."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """One entry of `x-diglot-warnings`. Fields are named as in `DiglotError`."""
+
+    code: str
+    param: str
+    message: str

@@ -1,0 +1,78 @@
+"""The one request that every dialect becomes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from diglot.schemas.chat import Chat
+
+Prompt: TypeAlias = str | tuple[int, ...] | Chat
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Two or more prompts that share every other field."""
+
+    prompts: tuple[Prompt, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    """A language that the output must belong to."""
+
+    kind: Literal["regex", "json"]
+    source: str
+    """The pattern, or the JSON schema as text."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CompletionRequest:
+    """What will happen, with no dialect's defaults left to apply.
+
+    The fields up to `user` are those of the gRPC message, odd spellings included. A greedy
+    request has temperature 0, no filter and no seed, so equal meanings compare equal.
+    """
+
+    prompt: Prompt | Batch
+    suffix: str | None = None
+    max_new_tokens: int | None = None
+    """None is the rest of the context; 0 only scores the prompt."""
+    temperature: float = 0.0
+    top_k: int = 0
+    top_p: float = 1.0
+    do_sample: bool = False
+    n: int = 1
+    logprobs: int | None = None
+    """How many alternatives to report beside the chosen token. 0 is not off."""
+    echo: bool = False
+    stop: tuple[str, ...] = ()
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequence_penalty: float = 0.0
+    best_of: int = 1
+    logit_bias: Mapping[int, float] = field(default_factory=dict)
+    return_full_text: bool = False
+    truncate: int | None = None
+    typical_p: float = 1.0
+    watermark: bool = False
+    seed: int | None = None
+    user: str | None = None
+
+    min_new_tokens: int = 0
+    min_p: float = 0.0
+    ignore_eos: bool = False
+    keep_stop_text: bool = False
+    score_prompt: bool = False
+    token_healing: bool = False
+    max_time: float | None = None
+    constraint: Constraint | None = None
+    adapter_id: str | None = None
+
+    @property
+    def prompts(self) -> tuple[Prompt, ...]:
+        return self.prompt.prompts if isinstance(self.prompt, Batch) else (self.prompt,)
+
+    @property
+    def sequences(self) -> int:
+        """How many sequences the request counts as, in limits and slots."""
+        return len(self.prompts) * self.best_of
