@@ -1,0 +1,103 @@
+"""The one order of sampling steps, each run on just the rows that use it."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from torch import Tensor
+
+from diglot.adapters.engines.sampling import adjustments, warpers
+from diglot.adapters.engines.sampling.batch import History, RowSampling, integers
+from diglot.schemas.engine import Sampling
+
+SCRATCH_BYTES = 256 * 2**20
+# Upper bounds on what is alive at once: the typical filter's sorts, and counting a history.
+_BYTES_PER_LOGIT = 64
+_BYTES_PER_HISTORY_TOKEN = 48
+
+
+def rows_per_chunk(vocab_size: int, history_width: int = 0) -> int:
+    """How many rows one call of `apply_sampling` can take within `SCRATCH_BYTES`."""
+    row_bytes = vocab_size * _BYTES_PER_LOGIT + history_width * _BYTES_PER_HISTORY_TOKEN
+    return max(1, SCRATCH_BYTES // row_bytes)
+
+
+def apply_sampling(logits: Tensor, rows: Sequence[RowSampling], history: History | None) -> Tensor:
+    """New [rows, vocab] logits to draw from or, where the temperature is 0, to take the best of.
+
+    Every row comes back with a finite logit, and with no NaN or +inf. `history` may be None
+    unless a row `needs_history`.
+    """
+    batch = _Batch(_repair(logits.clone()), rows, history)
+    batch.run_with_history(adjustments.force_prefix, lambda s: s.forced_prefix is not None)
+    batch.run(adjustments.add_bias, lambda s: bool(s.logit_bias))
+    batch.run_with_history(adjustments.penalise_repetition, lambda s: s.repetition_penalty != 1)
+    batch.run_with_history(
+        adjustments.penalise_output, lambda s: bool(s.presence_penalty or s.frequency_penalty)
+    )
+    batch.run_with_history(adjustments.favour_green, lambda s: s.watermark_key is not None)
+    if batch.changed:
+        _repair(batch.logits)
+    batch.run(warpers.scale_by_temperature, lambda s: s.temperature > 0 and s.temperature != 1)
+    batch.run(warpers.keep_min_p, lambda s: s.temperature > 0 and s.min_p > 0)
+    batch.run(warpers.keep_top_k, lambda s: s.temperature > 0 and s.top_k > 0)
+    batch.run(warpers.keep_top_p, lambda s: s.temperature > 0 and s.top_p < 1)
+    batch.run(warpers.keep_typical, lambda s: s.temperature > 0 and s.typical_p < 1)
+    return batch.logits
+
+
+def _repair(logits: Tensor) -> Tensor:
+    """Rule out NaN, make +inf the largest number, and make a row with no token left uniform."""
+    logits.nan_to_num_(nan=-math.inf, neginf=-math.inf)
+    return logits.masked_fill_(logits.amax(1, keepdim=True) == -math.inf, 0)
+
+
+class _Batch:
+    """Hands each step the logits of the rows that use it, which it is free to overwrite."""
+
+    def __init__(self, logits: Tensor, rows: Sequence[RowSampling], history: History | None):
+        self.logits = logits
+        self.changed = False
+        self._rows = rows
+        self._history = history
+
+    def run(
+        self,
+        step: Callable[[Tensor, Sequence[RowSampling]], Tensor],
+        uses: Callable[[Sampling], bool],
+    ) -> None:
+        places = [place for place, row in enumerate(self._rows) if uses(row.sampling)]
+        self._run_on(places, lambda logits, rows, _: step(logits, rows))
+
+    def run_with_history(
+        self,
+        step: Callable[[Tensor, Sequence[RowSampling], History], Tensor],
+        uses: Callable[[Sampling], bool],
+    ) -> None:
+        def with_history(
+            logits: Tensor, rows: Sequence[RowSampling], index: Tensor | None
+        ) -> Tensor:
+            if self._history is None:
+                raise ValueError("a row needs its history, and none was given")
+            return step(
+                logits, rows, self._history if index is None else self._history.select(index)
+            )
+
+        rows = enumerate(self._rows)
+        self._run_on(
+            [i for i, row in rows if uses(row.sampling) and row.needs_history], with_history
+        )
+
+    def _run_on(
+        self,
+        places: list[int],
+        step: Callable[[Tensor, Sequence[RowSampling], Tensor | None], Tensor],
+    ) -> None:
+        if not places:
+            return
+        self.changed = True
+        if len(places) == len(self._rows):
+            self.logits = step(self.logits, self._rows, None)
+            return
+        index = integers(places, self.logits.device)
+        rows = [self._rows[place] for place in places]
+        self.logits.index_copy_(0, index, step(self.logits[index], rows, index))

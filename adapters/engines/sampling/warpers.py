@@ -1,0 +1,52 @@
+"""The steps that shape the distribution of sampled rows. Each keeps what transformers' keeps."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from diglot.adapters.engines.sampling.batch import RowSampling, column, integers
+
+# Beyond these float32 gives 0/0 or loses the order of the tokens, and no draw could differ.
+_COLDEST, _HOTTEST = 1e-30, 1e30
+
+
+def scale_by_temperature(logits: Tensor, rows: Sequence[RowSampling]) -> Tensor:
+    temperature = column([row.sampling.temperature for row in rows], logits)
+    # With the best token at 0, only the others can overflow, and only downwards.
+    logits -= logits.amax(1, keepdim=True)
+    return logits.div_(temperature.clamp(_COLDEST, _HOTTEST))
+
+
+def keep_min_p(logits: Tensor, rows: Sequence[RowSampling]) -> Tensor:
+    share = column([min(row.sampling.min_p, 1) for row in rows], logits)
+    probabilities = logits.softmax(1)
+    floor = share * probabilities.amax(1, keepdim=True)
+    return logits.masked_fill_(probabilities < floor, -math.inf)
+
+
+def keep_top_k(logits: Tensor, rows: Sequence[RowSampling]) -> Tensor:
+    ranks = [min(row.sampling.top_k, logits.shape[1]) - 1 for row in rows]
+    best = logits.topk(max(ranks) + 1).values
+    floor = best.gather(1, integers(ranks, logits.device)[:, None])
+    return logits.masked_fill_(logits < floor, -math.inf)
+
+
+def keep_top_p(logits: Tensor, rows: Sequence[RowSampling]) -> Tensor:
+    tail = column([1 - row.sampling.top_p for row in rows], logits)
+    ascending, order = logits.sort()
+    dropped = ascending.softmax(1).cumsum(1) <= tail
+    dropped[:, -1].fill_(False)
+    return logits.masked_fill_(torch.empty_like(dropped).scatter_(1, order, dropped), -math.inf)
+
+
+def keep_typical(logits: Tensor, rows: Sequence[RowSampling]) -> Tensor:
+    mass = column([row.sampling.typical_p for row in rows], logits)
+    logprobs = logits.log_softmax(1)
+    entropy = -(logprobs * logprobs.exp()).nansum(1, keepdim=True)
+    distance = (logprobs + entropy).abs_()
+    ascending, order = distance.sort()
+    short = (logits.gather(1, order).softmax(1).cumsum(1) < mass).sum(1, keepdim=True)
+    ceiling = ascending.gather(1, short.clamp(max=logits.shape[1] - 1))
+    return logits.masked_fill_(distance > ceiling, -math.inf)
