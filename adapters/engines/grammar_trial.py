@@ -1,0 +1,45 @@
+"""A program that compiles the grammar on its input and prints what is wrong with it.
+
+It dies if the grammar takes too much time, memory or stack. It imports nothing of Diglot, so that
+it starts in a few hundredths of a second.
+"""
+
+import contextlib
+import os
+import resource
+import signal
+import sys
+import threading
+
+CPU_SECONDS = 1.0
+MEMORY_BYTES = 1 << 30
+STACK_BYTES = 1 << 20
+"""Less than any engine's threads have, so a grammar that passes here fits there."""
+
+
+def find_fault(grammar: str) -> str:
+    from llguidance import LLMatcher, LLParserLimits, LLTokenizer
+
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+    limits = LLParserLimits(verbose_errors=False)
+    matcher = LLMatcher(LLTokenizer("byte"), grammar, log_level=0, limits=limits)
+    matcher.compute_bitmask()
+    fault = matcher.get_error()
+    return "no text matches it" if fault.startswith("NoExtension") else fault
+
+
+def report() -> None:
+    sys.stdout.buffer.write(find_fault(sys.stdin.buffer.read().decode()).encode())
+
+
+def main() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with contextlib.suppress(ValueError, OSError):  # macOS has no such limit
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
+    threading.excepthook = lambda _: os._exit(1)
+    threading.stack_size(STACK_BYTES)
+    threading.Thread(target=report).start()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+import asyncio
+import json
+import socket
+
+import pytest
+from llguidance import LLMatcher, LLTokenizer
+
+from diglot.adapters.engines import grammar
+from diglot.adapters.engines.grammar import check_constraint, llguidance_grammar
+from diglot.schemas.errors import InvalidRequest
+from diglot.schemas.request import Constraint
+
+
+def schema(value):
+    return Constraint("json", json.dumps(value))
+
+
+def regex(pattern):
+    return Constraint("regex", pattern)
+
+
+def accepts(constraint, text):
+    matcher = LLMatcher(LLTokenizer("byte"), llguidance_grammar(constraint), log_level=0)
+    return matcher.consume_tokens(list(text.encode())) and matcher.is_accepting()
+
+
+def chain_of_refs(length):
+    links = {str(i): {"$ref": f"#/$defs/{i + 1}"} for i in range(length)}
+    return schema({"$ref": "#/$defs/0", "$defs": {**links, str(length): {"type": "null"}}})
+
+
+@pytest.mark.parametrize(
+    ("constraint", "inside", "outside"),
+    [
+        (regex(r"\d{2}/é+"), "12/éé", "12/é "),
+        (schema({"type": "integer", "maximum": 99999999999}), "99999999999", "100000000000"),
+        (schema({"type": "object"}), '{"a": [1, 2],"b":"  "}', "[]"),
+        (schema(True), "[null]", "nil"),
+        (chain_of_refs(20), "null", "1"),
+    ],
+)
+async def test_a_constraint_is_its_language(constraint, inside, outside):
+    await check_constraint(constraint)
+    assert accepts(constraint, inside)
+    assert not accepts(constraint, outside)
+
+
+@pytest.mark.parametrize("text", ['{  "a":1}', '{"a":  1}', '{"a":1,  "b":2}', '{"a":1\n\n}'])
+def test_no_option_in_a_schema_unbounds_whitespace(text):
+    loose = {"whitespace_flexible": True, "whitespace_pattern": r"\s+"}
+    assert not accepts(schema({"type": "object", "x-guidance": loose}), text)
+
+
+REFUSED = {
+    "unclosed class": (regex("["), "unclosed character class"),
+    "look-ahead": (regex("(?=a)b"), "look-around"),
+    "empty pattern": (regex(""), "empty"),
+    "NUL": (regex("a\0"), "NUL"),
+    "lone surrogate": (regex("\ud800"), "surrogate"),
+    "empty language": (regex(r"[^\s\S]"), "no text matches"),
+    "deep pattern": (regex("(" * 5000 + "`a`" + ")" * 5000), "invalid regex"),
+    "huge": (regex("a" * 600_000), "longer than"),
+    "not JSON": (Constraint("json", "{"), "not JSON"),
+    "deep JSON": (Constraint("json", "[" * 100_000), "not JSON"),
+    "not an object": (schema([1]), "JSON object"),
+    "false": (schema(False), "Unsatisfiable"),
+    "unknown type": (schema({"type": "thing"}), "thing"),
+    "unenforced": (schema({"uniqueItems": True, "x-guidance": {"lenient": True}}), "uniqueItems"),
+    "endless compile": (schema({"type": "array", "minItems": 10**9}), "too complex"),
+    "stack overflow": (chain_of_refs(8000), "too complex"),
+}
+
+
+@pytest.mark.parametrize(("constraint", "reason"), REFUSED.values(), ids=REFUSED)
+async def test_a_bad_constraint_is_refused_briefly_by_name(constraint, reason):
+    with pytest.raises(InvalidRequest, match=reason) as refusal:
+        await check_constraint(constraint)
+    assert refusal.value.param == "constraint"
+    assert refusal.value.message.split("`")[1::2] == ["constraint"]
+    assert len(refusal.value.message) < 500
+
+
+async def test_a_remote_ref_is_not_fetched():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/schema.json"
+        with pytest.raises(InvalidRequest, match=r"schema\.json"):
+            await check_constraint(schema({"$ref": url}))
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+async def test_a_slow_schema_does_not_hold_up_another():
+    slow = asyncio.create_task(check_constraint(schema({"type": "array", "maxItems": 10**6})))
+    await asyncio.sleep(0)
+    await check_constraint(regex("quick"))
+    assert not slow.done()
+    with pytest.raises(InvalidRequest, match="too complex"):
+        await slow
+
+
+async def test_a_verdict_is_remembered(monkeypatch):
+    await check_constraint(regex("again"))
+    monkeypatch.setattr(grammar, "_TRIAL_COMMAND", ("false",))
+    await check_constraint(regex("again"))
+    with pytest.raises(InvalidRequest):
+        await check_constraint(regex("never seen"))
