@@ -1,0 +1,128 @@
+"""The JSON schema that forces a tool call."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from diglot.schemas.chat import Chat, Tool
+from diglot.schemas.errors import InvalidRequest, Unsupported
+from diglot.schemas.request import Constraint
+
+# Without a bound, a small model can repeat its call until the context is full.
+MOST_FORCED_CALLS = 8
+
+_DATA = {"const", "enum", "default", "examples"}
+_NAMED_SCHEMAS = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+_ALLOW_MORE_KEYS = {
+    *("additionalProperties", "unevaluatedProperties", "patternProperties", "minProperties"),
+    *("allOf", "anyOf", "oneOf", "$ref", "if", "dependentRequired", "dependentSchemas"),
+}
+
+
+def call_constraint(chat: Chat, answer: Constraint | None, arguments_key: str) -> Constraint:
+    """Calls to the chosen tools, or else, with `auto`, an answer that fits the caller's schema."""
+    tools = [chat.tool_choice] if isinstance(chat.tool_choice, Tool) else chat.tools
+    definitions = {
+        f"arguments_{index}": _moved(_arguments_schema(tool), f"#/$defs/arguments_{index}")
+        for index, tool in enumerate(tools)
+    }
+    call = _any_of(
+        [_call(tool, arguments_key, name) for tool, name in zip(tools, definitions, strict=True)]
+    )
+    calls = {"type": "array", "items": call, "minItems": 1, "maxItems": MOST_FORCED_CALLS}
+    choices = [calls] if takes_many_calls(chat) else [call]
+    if answer:
+        definitions["answer"] = _moved(_answer_schema(chat, answer), "#/$defs/answer")
+        # A model that means to call begins with a brace, which must not commit it to an answer.
+        choices += [call] if takes_many_calls(chat) else []
+        choices.append({"$ref": "#/$defs/answer"})
+    return Constraint("json", json.dumps(_any_of(choices) | {"$defs": definitions}))
+
+
+def takes_many_calls(chat: Chat) -> bool:
+    return chat.parallel_tool_calls and not isinstance(chat.tool_choice, Tool)
+
+
+def _answer_schema(chat: Chat, answer: Constraint) -> Any:
+    if chat.tool_choice != "auto":
+        raise Unsupported(
+            "`tool_choice` forces a call, which leaves no answer for `constraint` to shape. "
+            "Set `tool_choice` to auto or none.",
+            "constraint",
+        )
+    if answer.kind != "json":
+        raise Unsupported(
+            "A regex in `constraint` leaves no room for calls to `tools`. "
+            "Use a JSON schema, or set `tool_choice` to none.",
+            "constraint",
+        )
+    try:
+        return json.loads(answer.source)
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequest(f"`constraint` is not JSON: {error}", "constraint") from error
+
+
+def _call(tool: Tool, arguments_key: str, definition: str) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": {
+            "name": {"type": "string", "enum": [tool.name]},
+            arguments_key: {"$ref": f"#/$defs/{definition}"},
+        },
+        "required": ["name", arguments_key],
+        "additionalProperties": False,
+    }
+
+
+def _any_of(schemas: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return schemas[0] if len(schemas) == 1 else {"anyOf": schemas}
+
+
+def _arguments_schema(tool: Tool) -> Any:
+    schema = dict(tool.parameters or {"properties": {}})
+    if schema.get("type", "object") not in ("object", ["object"]):
+        raise InvalidRequest(
+            f"In `tools`, the parameters of {tool.name!r} must be a schema for an object.", "tools"
+        )
+    return _closed(schema if "$ref" in schema else {"type": "object"} | schema)
+
+
+def _closed(schema: Any) -> Any:
+    """Keeps objects to the keys that they list, where a small model would invent ever more."""
+    if not isinstance(schema, Mapping) or not _ALLOW_MORE_KEYS.isdisjoint(schema):
+        return schema
+    if "items" in schema:
+        return {**schema, "items": _closed(schema["items"])}
+    properties, required = schema.get("properties"), schema.get("required", [])
+    if not isinstance(properties, Mapping) or not isinstance(required, list):
+        return schema
+    if not all(isinstance(key, str) and key in properties for key in required):
+        return schema
+    properties = {key: _closed(value) for key, value in properties.items()}
+    return {**schema, "properties": properties, "additionalProperties": False}
+
+
+def _moved(schema: Any, home: str) -> Any:
+    """The schema as it must read at `home`, inside another."""
+    if not isinstance(schema, Mapping):
+        return schema
+    body = {key: value for key, value in schema.items() if key not in ("$id", "$schema")}
+    return _repointed(body, str(schema.get("$id", "")), home)
+
+
+def _repointed(node: Any, old_id: str, home: str) -> Any:
+    if isinstance(node, list):
+        return [_repointed(item, old_id, home) for item in node]
+    if not isinstance(node, Mapping):
+        return node
+    result = dict(node)
+    for key, value in node.items():
+        if key == "$ref" and isinstance(value, str):
+            base, _, pointer = value.partition("#")
+            if base in ("", old_id) and pointer[:1] in ("", "/"):
+                result[key] = home + pointer
+        elif key in _NAMED_SCHEMAS and isinstance(value, Mapping):
+            result[key] = {name: _repointed(sub, old_id, home) for name, sub in value.items()}
+        elif key not in _DATA:
+            result[key] = _repointed(value, old_id, home)
+    return result
