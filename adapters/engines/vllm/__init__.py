@@ -1,0 +1,49 @@
+"""vLLM in this process, on `AsyncLLM`.
+
+This module, `values` and `payload` import neither vLLM nor torch, so `remote` can use them too.
+"""
+
+import os
+from importlib.util import find_spec
+
+from diglot.schemas.engine import Engine, EngineOptions
+from diglot.schemas.errors import StartupError
+
+_USAGE_SWITCHES = ("VLLM_NO_USAGE_STATS", "VLLM_DO_NOT_TRACK", "DO_NOT_TRACK")
+
+
+async def start(options: EngineOptions) -> Engine:
+    if reason := _platform_obstacle():
+        raise StartupError(f"{reason}, or use --engine transformers")
+    from diglot.adapters.engines.vllm.launch import launch
+
+    return await launch(options)
+
+
+def obstacle(options: EngineOptions) -> str | None:
+    """Why vLLM cannot serve this model here. Other faults are left for `start` to report."""
+    if reason := _platform_obstacle():
+        return reason
+    from diglot.adapters.engines.vllm.config import architecture_obstacle
+
+    return architecture_obstacle(options)
+
+
+def _platform_obstacle() -> str | None:
+    if find_spec("vllm") is None:
+        return "vLLM is not installed: pip install 'diglot[vllm]'"
+    _set_environment_defaults()
+    try:
+        from vllm.platforms import current_platform
+    except Exception as error:  # A build for another torch or driver can fail in any way.
+        return f"vLLM fails to import ({' '.join(str(error).split())}): reinstall it"
+    if current_platform.is_unspecified():
+        return "vLLM finds no device that it can use: run on a machine with a GPU"
+    return None
+
+
+def _set_environment_defaults() -> None:
+    if not any(switch in os.environ for switch in _USAGE_SWITCHES):
+        os.environ["VLLM_NO_USAGE_STATS"] = "1"
+    # As `vllm serve` does. A forked core would inherit our threads' locks and our sockets.
+    os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")

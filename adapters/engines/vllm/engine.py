@@ -1,0 +1,167 @@
+"""Runs jobs on a started `AsyncLLM`."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing
+from typing import Any, Literal
+
+from prometheus_client import Metric, generate_latest
+from vllm import exceptions
+from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
+from vllm.v1.engine.exceptions import EngineDeadError
+from vllm.v1.metrics.prometheus import get_prometheus_registry
+
+from diglot.adapters.engines import grammar
+from diglot.adapters.engines.vllm.scores import prefers_flat, read_scores
+from diglot.adapters.engines.vllm.values import sampling_values
+from diglot.schemas.engine import Abilities, Job, Step
+from diglot.schemas.errors import (
+    DiglotError,
+    GenerationFailed,
+    InvalidRequest,
+    Overloaded,
+    Unavailable,
+    UnknownModel,
+    Unsupported,
+)
+from diglot.schemas.request import Constraint
+
+
+class VllmEngine:
+    def __init__(
+        self, llm: Any, abilities: Abilities, loras: Mapping[str, Any], no_processor: str | None
+    ) -> None:
+        self.abilities = abilities
+        self._llm = llm
+        self._loras = loras
+        self._no_processor = no_processor
+        self._speculative = llm.vllm_config.speculative_config is not None
+        self._numbers = itertools.count()
+        self._running: set[str] = set()
+        self._closed = False
+
+    @property
+    def health(self) -> Literal["ready", "waiting", "dead"]:
+        return "dead" if self._closed or self._llm.errored else "ready"
+
+    async def check_constraint(self, constraint: Constraint) -> None:
+        if remedy := self.abilities.lacks.get("constraint"):
+            raise Unsupported(f"This server cannot enforce a `constraint`. {remedy}", "constraint")
+        await grammar.check_constraint(constraint)
+
+    async def generate(self, job: Job) -> AsyncGenerator[Step, None]:
+        self._check(job)
+        request_id = str(next(self._numbers))
+        self._running.add(request_id)
+        logprobs, prompt_logprobs = job.logprobs, job.prompt_logprobs
+        try:
+            async with aclosing(self._submit(job, request_id)) as outputs:
+                async for output in outputs:
+                    delta = output.outputs[0]
+                    step = Step(delta.token_ids)
+                    if delta.finish_reason is not None:
+                        step.finish = self._finish(delta.finish_reason)
+                    if logprobs is not None:
+                        step.scores = read_scores(delta.logprobs, logprobs)
+                    if prompt_logprobs is not None:
+                        step.prompt_scores = read_scores(
+                            (output.prompt_logprobs or [None])[1:], prompt_logprobs
+                        )
+                        prompt_logprobs = None
+                    yield step
+        except exceptions.VLLMError as error:
+            raise _translate(error, job) from error
+        finally:
+            self._running.discard(request_id)
+
+    def metrics(self) -> bytes:
+        return generate_latest(_VllmSeries())
+
+    async def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        try:
+            # Shutting down does not wake the jobs that wait for output.
+            if self._running and not self._llm.errored:
+                await self._llm.abort(list(self._running))
+        finally:
+            await asyncio.to_thread(self._llm.shutdown)
+
+    def _check(self, job: Job) -> None:
+        if self._closed:
+            raise Unavailable("The server is shutting down.")
+        if job.adapter_id is not None and job.adapter_id not in self._loras:
+            raise UnknownModel("`adapter_id` names no loaded adapter.", "adapter_id")
+        # vLLM admits any id that the tokenizer has, and dies if the model lacks it.
+        ids = job.prompt_ids
+        if not ids or min(ids) < 0 or max(ids) >= self.abilities.vocab_size:
+            highest = self.abilities.vocab_size - 1
+            raise InvalidRequest(f"`prompt` needs token ids from 0 to {highest}.", "prompt")
+
+    def _submit(self, job: Job, request_id: str) -> AsyncGenerator[Any, None]:
+        prompt: dict[str, object] = {"prompt_token_ids": list(job.prompt_ids)}
+        if job.constraint is None:
+            # With a type vLLM admits the prompt inline. Without, it uses a thread, which keeps
+            # its check of the grammar off the event loop.
+            prompt["type"] = "token"
+        outputs: AsyncGenerator[Any, None] = self._llm.generate(
+            prompt,
+            self._params(job),
+            request_id,
+            lora_request=None if job.adapter_id is None else self._loras[job.adapter_id],
+            trace_headers={"traceparent": job.traceparent} if job.traceparent else None,
+            # A reasoning parser would otherwise hold the constraint back until thinking ends.
+            reasoning_ended=True if job.constraint else None,
+        )
+        return outputs
+
+    def _params(self, job: Job) -> Any:
+        values = sampling_values(
+            job, no_processor=self._no_processor, speculative=self._speculative
+        )
+        if job.constraint:
+            values["structured_outputs"] = StructuredOutputsParams(**values["structured_outputs"])
+        params = SamplingParams(
+            **values,
+            detokenize=False,
+            output_kind=RequestOutputKind.DELTA,
+            flat_logprobs=prefers_flat(job),
+            skip_clone=True,
+        )
+        # What `min_tokens` masks, whether or not these tokens also end the job.
+        params.all_stop_token_ids.update(job.end_ids)
+        return params
+
+    def _finish(self, reason: str) -> Literal["end", "length"]:
+        if reason == "stop":
+            return "end"
+        if reason == "length":
+            return "length"
+        if self._closed:
+            raise Unavailable("The server is shutting down.")
+        raise GenerationFailed(f"vLLM ended the sequence early ({reason}).")
+
+
+class _VllmSeries:
+    """vLLM shares the process's default registry, so its series are picked out by name."""
+
+    def collect(self) -> Iterator[Metric]:
+        families = get_prometheus_registry().collect()
+        return (family for family in families if family.name.startswith("vllm:"))
+
+
+def _translate(error: Exception, job: Job) -> DiglotError:
+    if isinstance(error, exceptions.VLLMClientError):
+        # Only a grammar is checked by vLLM against more than we know, such as its tokenizer.
+        if job.constraint and not getattr(error, "parameter", None):
+            return InvalidRequest(f"vLLM refuses the `constraint`: {error}", "constraint")
+        return InvalidRequest(f"vLLM refuses the request: {error}")
+    if isinstance(error, exceptions.QueueOverflowError | exceptions.MaxQueuedTokensError):
+        return Overloaded("vLLM's queue is full.")
+    if isinstance(error, exceptions.GracefulHTTPError | exceptions.RetryableRequestError):
+        return Unavailable("vLLM cannot take the request now.")
+    if isinstance(error, EngineDeadError):
+        return Unavailable("vLLM has stopped; the server's log has the cause.")
+    return GenerationFailed("vLLM failed on this request; the server's log has the cause.")

@@ -1,0 +1,63 @@
+"""Finds our rows on Model Runner V1, which has one row a request and its tokens on the host."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from diglot.adapters.engines.sampling import History, RowSampling, rows_per_chunk
+from diglot.adapters.engines.sampling.batch import integers
+
+
+class _Request(NamedTuple):
+    row: RowSampling
+    prompt: Any
+    """An array, which is copied at each step far faster than a list."""
+    output: Sequence[int]
+    """vLLM's own list, which it goes on extending."""
+
+
+class RowsV1:
+    def __init__(self, read: Callable[[Any], RowSampling | None]) -> None:
+        self._read = read
+        self._requests: dict[int, _Request] = {}
+
+    def update(self, change: Any) -> None:
+        for place in change.removed:
+            self._put(place, None)
+        for place, params, prompt, output in change.added:
+            row = self._read(params)
+            self._put(place, row and _Request(row, np.array(prompt or (), np.int64), output))
+        for source, target, direction in change.moved:
+            moved, displaced = self._requests.get(source), self._requests.get(target)
+            self._put(source, displaced if direction.name == "SWAP" else None)
+            self._put(target, moved)
+
+    def chunks(self, logits: Tensor) -> Iterator[tuple[Tensor, list[RowSampling], History | None]]:
+        """Row numbers, with their values and tokens, in groups that fit the scratch size."""
+        if not self._requests:
+            return
+        for with_history in (False, True):
+            group = {
+                place: request
+                for place, request in self._requests.items()
+                if request.row.needs_history == with_history
+            }
+            lengths = (len(r.prompt) + len(r.output) for r in group.values() if with_history)
+            size = rows_per_chunk(logits.shape[1], max(lengths, default=0))
+            places, requests = list(group), list(group.values())
+            for start in range(0, len(places), size):
+                chunk = requests[start : start + size]
+                tokens = [(request.prompt, request.output) for request in chunk]
+                yield (
+                    integers(places[start : start + size], logits.device),
+                    [request.row for request in chunk],
+                    History.from_host(tokens, logits.device) if with_history else None,
+                )
+
+    def _put(self, place: int, request: _Request | None) -> None:
+        if request is None:
+            self._requests.pop(place, None)
+        else:
+            self._requests[place] = request

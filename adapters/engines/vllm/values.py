@@ -1,0 +1,103 @@
+"""A `Job` as plain vLLM sampling values, the same in process and over HTTP."""
+
+from dataclasses import replace
+from typing import Any
+
+from diglot.adapters.engines.grammar import bounded_schema
+from diglot.adapters.engines.vllm.payload import PAYLOAD_KEY, encode_sampling
+from diglot.schemas.engine import Abilities, Gap, Job, Sampling
+from diglot.schemas.errors import InvalidRequest, Unsupported
+from diglot.schemas.request import Constraint
+
+PROCESSOR = "diglot.adapters.engines.vllm.processor:SamplingProcessor"
+"""Our entry in `--logits-processors`."""
+
+MIN_TEMPERATURE, MAX_TEMPERATURE = 0.01, 2.0
+MAX_BIAS_ENTRIES = 1024
+"""More pass vLLM's admission and then kill a GPU worker."""
+_MAX_BIAS = 100.0
+_MAX_PENALTY = 2.0
+_MAX_REPETITION_PENALTY = 1e6
+"""vLLM takes any, and its float32 logits then overflow."""
+_MAX_END_IDS = 96
+"""A GPU worker dies of more than 128, counting those that vLLM adds from the model."""
+
+
+def sampling_values(
+    job: Job, *, no_processor: str | None = None, speculative: bool = False
+) -> dict[str, Any]:
+    """Arguments of `SamplingParams`, with none left to a default or to the model's config.
+
+    `no_processor` says what would load our processor, where it is not loaded. Over HTTP,
+    `extra_args` is spelt `vllm_xargs`.
+    """
+    if len(job.end_ids) > _MAX_END_IDS:
+        raise InvalidRequest(f"vLLM takes at most {_MAX_END_IDS} tokens that end the text")
+    native, extra_args = job.sampling, None
+    if field := field_for_processor(job.sampling, speculative=speculative):
+        if no_processor:
+            raise Unsupported(f"vLLM's sampler cannot honour this `{field}`. {no_processor}", field)
+        native = Sampling(temperature=1.0 if job.sampling.temperature else 0.0)
+        extra_args = {PAYLOAD_KEY: encode_sampling(job.sampling)}
+    return {
+        "n": 1,
+        "max_tokens": job.max_tokens,
+        "min_tokens": min(job.min_tokens, job.max_tokens),
+        "stop_token_ids": [] if job.ignore_eos else sorted(job.end_ids),
+        # The job lists the tokens that end it, but a finished grammar has only vLLM's own.
+        "ignore_eos": job.constraint is None,
+        "seed": job.seed,
+        "logit_bias": dict(native.logit_bias) or None,
+        "repetition_penalty": native.repetition_penalty,
+        "presence_penalty": native.presence_penalty,
+        "frequency_penalty": native.frequency_penalty,
+        "temperature": native.temperature,
+        "min_p": native.min_p,
+        "top_k": native.top_k,
+        "top_p": native.top_p,
+        "watermarking": False,
+        "logprobs": job.logprobs,
+        "prompt_logprobs": job.prompt_logprobs,
+        "structured_outputs": job.constraint and _structured_outputs(job.constraint),
+        "extra_args": extra_args,
+    }
+
+
+def field_for_processor(sampling: Sampling, *, speculative: bool = False) -> str | None:
+    """The first request field whose value vLLM's own sampler would refuse, change or die of."""
+    bias, temperature = sampling.logit_bias, sampling.temperature
+    beyond = {
+        "token_healing": sampling.forced_prefix is not None,
+        "watermark": sampling.watermark_key is not None,
+        "typical_p": temperature > 0 and sampling.typical_p < 1,
+        "temperature": temperature > 0 and not MIN_TEMPERATURE <= temperature <= MAX_TEMPERATURE,
+        "logit_bias": len(bias) > (0 if speculative else MAX_BIAS_ENTRIES)
+        or any(abs(amount) > _MAX_BIAS for amount in bias.values()),
+        "min_p": speculative and temperature > 0 and sampling.min_p > 0,
+        "repetition_penalty": not (
+            1 / _MAX_REPETITION_PENALTY <= sampling.repetition_penalty <= _MAX_REPETITION_PENALTY
+        ),
+        "presence_penalty": abs(sampling.presence_penalty) > _MAX_PENALTY,
+        "frequence_penalty": abs(sampling.frequency_penalty) > _MAX_PENALTY,
+    }
+    return next((field for field, is_beyond in beyond.items() if is_beyond), None)
+
+
+def without_processor(abilities: Abilities, remedy: str, *, speculative: bool = False) -> Abilities:
+    """What is left of these abilities on vLLM's own sampler."""
+    fields = ["typical_p", "watermark", "token_healing"]
+    if speculative:
+        fields += ["logit_bias", "min_p"]
+    return replace(
+        abilities,
+        lacks={**abilities.lacks, **dict.fromkeys(fields, remedy)},
+        max_bias_entries=Gap(MAX_BIAS_ENTRIES, remedy),
+        min_temperature=Gap(MIN_TEMPERATURE, remedy),
+        max_temperature=Gap(MAX_TEMPERATURE, remedy),
+    )
+
+
+def _structured_outputs(constraint: Constraint) -> dict[str, str]:
+    if constraint.kind == "regex":
+        return {"regex": constraint.source}
+    return {"json": bounded_schema(constraint.source)}

@@ -1,0 +1,223 @@
+"""The engine on the official wheel's real front end, core and scheduler, with no model."""
+
+import asyncio
+import json
+import os
+import re
+from dataclasses import replace
+
+import pytest
+import vllm
+from transformers import AutoTokenizer
+
+from diglot.adapters.engines.vllm import start
+from diglot.adapters.engines.vllm.config import configure
+from diglot.adapters.engines.vllm.engine import VllmEngine
+from diglot.adapters.engines.vllm.launch import describe
+from diglot.adapters.engines.vllm.payload import PAYLOAD_KEY, decode_sampling
+from diglot.adapters.engines.vllm.values import PROCESSOR
+from diglot.schemas.engine import EngineOptions, ForcedPrefix, Job, LoraAdapter, Sampling
+from diglot.schemas.errors import InvalidRequest, Overloaded, Unavailable, Unsupported
+from diglot.schemas.request import Constraint
+from tests.adapters.engines.conformance import run
+from tests.adapters.engines.vllm.adapter import build_adapter
+from tests.adapters.engines.vllm.shared import ScoreReading, descendants, series
+from tests.support.judge import GREEDY, TEST_MODEL
+from tests.support.vllm import OFFICIAL_WHEEL, WEIGHTLESS_ARGS, recorded
+from tests.support.weightless.model import score_at, seed_of, token_at
+
+OPTIONS = EngineOptions(model=TEST_MODEL, max_total_tokens=8192, vllm_args=WEIGHTLESS_ARGS)
+PROMPT = [500, 600, 700, 800]
+QUEUE = 40
+
+
+def with_args(*vllm_args, **changes):
+    return replace(OPTIONS, vllm_args=(*WEIGHTLESS_ARGS, *vllm_args), **changes)
+
+
+@pytest.fixture(scope="module")
+async def engine(tmp_path_factory):
+    assert vllm.__file__.startswith(str(OFFICIAL_WHEEL))
+    folder = tmp_path_factory.mktemp("adapter")
+    build_adapter(folder, TEST_MODEL, rank=24)
+    adapters = (LoraAdapter("odd", str(folder)),)
+    arguments = f"--max-num-queued-reqs={QUEUE}", "--reasoning-parser=olmo3"
+    engine = await start(with_args(*arguments, lora_adapters=adapters))
+    yield engine
+    await engine.close()
+    assert not descendants()
+
+
+def received():
+    return recorded(os.environ["WEIGHTLESS_RECORD"])[-1]
+
+
+def expected_ids(engine, count):
+    return [token_at(seed_of(PROMPT), step, engine.abilities.vocab_size) for step in range(count)]
+
+
+class TestScores(ScoreReading):
+    pass
+
+
+async def test_native_values_arrive(engine):
+    values = {
+        "repetition_penalty": 1.25,
+        "presence_penalty": -2,
+        "frequency_penalty": 2,
+        "temperature": 0.01,
+        "min_p": 0.25,
+        "top_k": 7,
+        "top_p": 0.5,
+    }
+    others = {"seed": 2**63 - 1, "min_tokens": 2}
+    sampling = Sampling(logit_bias={5: -1.5}, **values)
+    result = await run(engine, PROMPT, 3, sampling, end_ids=frozenset({9}), **others)
+    assert (result.ids, result.finish) == (expected_ids(engine, 3), "length")
+    fixed = {"watermarking": False, "detokenize": False, "extra_args": None, "max_tokens": 3}
+    expected = values | others | fixed | {"logit_bias": {"5": -1.5}, "stop_token_ids": [9]}
+    assert {name: received()["params"][name] for name in expected} == expected
+    assert (received()["prompt"], received()["lora"]) == (PROMPT, None)
+
+
+async def test_the_processors_payload_arrives_beside_neutral_values(engine):
+    sampling = Sampling(
+        forced_prefix=ForcedPrefix((tuple(range(30000)), (1,)), {1: 1}),
+        logit_bias=dict.fromkeys(range(engine.abilities.vocab_size), 0.5),
+        watermark_key=15485863,
+        temperature=5,
+        top_p=0.5,
+        typical_p=0.9,
+    )
+    await run(engine, PROMPT, 1, sampling)
+    params = received()["params"]
+    assert decode_sampling(params["extra_args"][PAYLOAD_KEY]) == sampling
+    assert (params["temperature"], params["top_p"], params["logit_bias"]) == (1, 1, None)
+
+
+async def test_admission_asks_the_processor(engine):
+    with pytest.raises(InvalidRequest, match=f"{PAYLOAD_KEY}.top_p"):
+        await run(engine, PROMPT, 1, Sampling(typical_p=0.5, top_p=7))
+
+
+async def test_end_ids_end_the_text_and_are_masked_even_if_ignored(engine):
+    ids = expected_ids(engine, 4)
+    ended = await run(engine, PROMPT, 4, end_ids=frozenset(ids[1:2]))
+    assert (ended.ids, ended.finish) == (ids[:2], "end")
+    ignored = await run(engine, PROMPT, 4, end_ids=frozenset(ids[1:2]), ignore_eos=True)
+    assert ignored.ids == ids
+    assert ids[1] in received()["params"]["_all_stop_token_ids"]
+
+
+@pytest.mark.parametrize("k", [0, 2, 100])
+async def test_scores_survive_a_reader_that_lags(engine, k):
+    job = Job(prompt_ids=PROMPT, max_tokens=9, sampling=GREEDY, logprobs=k, prompt_logprobs=k)
+    steps = []
+    async for step in engine.generate(job):
+        steps.append(step)
+        while engine._llm.get_num_unfinished_requests():
+            await asyncio.sleep(0.01)
+    assert len(steps) <= 2
+    expected = [score_at(id_, step, k) for step, id_ in enumerate(expected_ids(engine, 9))]
+    assert [score for step in steps for score in step.scores] == expected
+    assert steps[0].prompt_scores == [score_at(id_, i, k) for i, id_ in enumerate(PROMPT[1:])]
+    assert all(step.prompt_scores is None for step in steps[1:])
+
+
+async def test_constraints_bind_at_once_despite_a_reasoning_parser(engine):
+    tokenizer = AutoTokenizer.from_pretrained(TEST_MODEL)
+
+    async def text(constraint):
+        await engine.check_constraint(constraint)
+        result = await run(engine, PROMPT, 99, constraint=constraint)
+        assert result.finish == "end"
+        return tokenizer.decode(result.ids, skip_special_tokens=True)
+
+    assert re.fullmatch("[a-c]{3}-[0-9]", await text(Constraint("regex", "[a-c]{3}-[0-9]")))
+    number = {"type": "integer", "minimum": 0, "maximum": 99999999999}
+    schema = {"type": "array", "items": number, "minItems": 2, "maxItems": 2}
+    pair = await text(Constraint("json", json.dumps(schema)))
+    assert re.fullmatch(r"\[\d{1,11}, ?\d{1,11}\]", pair)
+
+
+async def test_vllms_own_refusal_of_a_constraint_names_it(engine):
+    with pytest.raises(InvalidRequest) as refusal:
+        await run(engine, PROMPT, 1, constraint=Constraint("regex", "("))
+    assert refusal.value.param == "constraint"
+
+
+async def test_an_adapter_arrives(engine):
+    await run(engine, PROMPT, 1, adapter_id="odd")
+    assert (received()["lora"]["lora_name"], engine.abilities.adapters) == ("odd", ("odd",))
+    assert engine._llm.vllm_config.lora_config.max_lora_rank == 32
+
+
+async def test_a_traceparent_reaches_the_core(engine, monkeypatch):
+    core, sent = engine._llm.engine_core, []
+    send = core.add_request_async
+    monkeypatch.setattr(core, "add_request_async", lambda new: sent.append(new) or send(new))
+    traceparent = f"00-{'1' * 32}-{'2' * 16}-01"
+    await run(engine, PROMPT, 1, traceparent=traceparent)
+    assert sent[0].trace_headers == {"traceparent": traceparent}
+
+
+async def test_a_full_queue_is_overloaded_and_closing_frees_it(engine):
+    job = Job(prompt_ids=PROMPT, max_tokens=8000, sampling=GREEDY)
+    streams = [engine.generate(job) for _ in range(QUEUE)]
+    await asyncio.gather(*map(anext, streams))
+    with pytest.raises(Overloaded):
+        await run(engine, PROMPT, 1)
+    for stream in streams:
+        await stream.aclose()
+    await run(engine, PROMPT, 5)
+    assert series(engine, "vllm:num_requests_running") == 0
+    assert series(engine, "vllm:generation_tokens_total") > 0
+
+
+def test_abilities_follow_the_arguments(tmp_path):
+    AutoTokenizer.from_pretrained(TEST_MODEL).save_pretrained(tmp_path)
+    arguments = "--max-logprobs=7", "--max-model-len=300", f"--tokenizer={tmp_path}"
+    others = "--revision=main", "--data-parallel-size=2", "--logits-processors", "theirs:Own"
+    setup = configure(with_args(*arguments, *others, logprobs_mode="processed"))
+    abilities, model = describe(setup), setup.config.model_config
+    assert (abilities.max_logprobs.limit, abilities.context_length) == (7, 300)
+    assert (abilities.tokenizer, abilities.revision) == (str(tmp_path), "main")
+    assert (abilities.max_sequences, abilities.lacks) == (2048, {})
+    assert model.logits_processors == ["theirs:Own", PROCESSOR]
+    assert model.logprobs_mode == "processed_logprobs"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        with_args("--logits-processors", PROCESSOR, logits_processor=False),
+        with_args("--return-sampling-mask", logprobs_mode="processed"),
+    ],
+    ids=["turned off", "refused by vLLM"],
+)
+def test_without_the_processor_its_fields_are_lacking(options):
+    setup = configure(options)
+    abilities = describe(setup)
+    assert not setup.config.model_config.logits_processors
+    assert set(abilities.lacks) == {"typical_p", "watermark", "token_healing"}
+    gaps = abilities.max_bias_entries, abilities.min_temperature, abilities.max_temperature
+    assert [gap.limit for gap in gaps] == [1024, 0.01, 2]
+
+
+async def test_another_grammar_backend_refuses_constraints_by_name(engine):
+    setup = configure(with_args("--structured-outputs-config.backend=xgrammar"))
+    other = VllmEngine(engine._llm, describe(setup), {}, None)
+    with pytest.raises(Unsupported, match="backend guidance"):
+        await other.check_constraint(Constraint("regex", "a"))
+
+
+async def test_a_dead_core_fails_its_jobs_and_the_health_check(engine):
+    """This ends the shared engine, so it comes last."""
+    stream = engine.generate(Job(prompt_ids=PROMPT, max_tokens=8000, sampling=GREEDY))
+    await anext(stream)
+    for core in descendants():
+        core.kill()
+    with pytest.raises(Unavailable):
+        async for _ in stream:
+            pass
+    assert engine.health == "dead"

@@ -1,0 +1,174 @@
+"""Real weights on the CPU build of vLLM 0.32, which uses Model Runner V1."""
+
+import asyncio
+import copy
+import os
+from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import pytest
+import torch
+
+from diglot.adapters.engines.vllm import obstacle, start
+from diglot.adapters.engines.vllm.values import PROCESSOR, sampling_values
+from diglot.schemas.engine import EngineOptions, Job, LoraAdapter, Sampling
+from diglot.schemas.errors import InvalidRequest, StartupError, UnknownModel
+from diglot.schemas.request import Constraint
+from tests.adapters.engines.conformance import EngineConformance, best_ids, run
+from tests.adapters.engines.vllm.adapter import build_adapter
+from tests.adapters.engines.vllm.shared import ScoreReading, descendants, series
+from tests.support.judge import GREEDY, TEST_MODEL
+from tests.support.vllm import CPU_ARGS, CPU_VARIABLES, require_cpu_build
+
+pytestmark = pytest.mark.engine
+
+OPTIONS = EngineOptions(
+    model=TEST_MODEL, dtype="float32", max_total_tokens=1024, vllm_args=CPU_ARGS
+)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cpu_build():
+    require_cpu_build()
+    with patch.dict(os.environ, CPU_VARIABLES):  # This also undoes what vLLM sets.
+        yield
+
+
+@pytest.fixture(scope="module")
+def adapter(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("adapter")
+    weight, change = build_adapter(folder, TEST_MODEL)
+    return SimpleNamespace(folder=folder, weight=weight, change=change)
+
+
+@pytest.fixture(scope="module")
+async def engine(cpu_build, adapter):
+    before = descendants()
+    engine = await start(replace(OPTIONS, lora_adapters=(LoraAdapter("odd", str(adapter.folder)),)))
+    processes = descendants() - before
+    yield engine
+    await engine.close()
+    assert processes
+    assert not [process for process in processes if process.is_running()]
+
+
+class TestEngine(EngineConformance):
+    async def unfinished_sequences(self, engine):
+        return engine._llm.output_processor.get_num_unfinished_requests()
+
+    async def test_an_adapter_acts_as_its_merged_weights(self, engine, judge, colours, adapter):
+        merged = copy.deepcopy(judge.model)
+        with torch.no_grad():
+            merged.get_parameter(adapter.weight).add_(adapter.change)
+            expected = merged(torch.tensor([colours])).logits[0, -1].log_softmax(-1).max(0)
+        tuned, plain = await asyncio.gather(
+            run(engine, colours, 1, adapter_id="odd", logprobs=0), run(engine, colours, 1)
+        )
+        assert plain.ids == judge.greedy(colours, 1) != tuned.ids == [expected.indices]
+        assert tuned.scores[0][0] == pytest.approx(float(expected.values), abs=0.01)
+        with pytest.raises(UnknownModel):
+            await run(engine, colours, 1, adapter_id="other")
+
+    async def test_the_processor_follows_its_rows_as_the_batch_changes(
+        self, engine, judge, colours
+    ):
+        samplings = [
+            GREEDY if key % 3 == 0 else replace(GREEDY, watermark_key=key, frequency_penalty=1)
+            for key in range(6)
+        ]
+        lengths = 1, 2, 6, 3, 5, 6
+        runs = [run(engine, colours, *job) for job in zip(lengths, samplings, strict=True)]
+        for result, sampling in zip(await asyncio.gather(*runs), samplings, strict=True):
+            assert result.ids == best_ids(judge, colours, result.ids, sampling)
+
+    async def test_odd_jobs_harm_nothing(self, engine, judge, colours):
+        bound = Constraint("json", '{"type": "integer", "minimum": 0, "maximum": 99999999999}')
+        await engine.check_constraint(bound)
+        number, *others = await asyncio.gather(
+            run(engine, colours, 13, constraint=bound),
+            run(engine, colours, 2, Sampling(repetition_penalty=1e-300)),
+            run(engine, colours, 2, Sampling(repetition_penalty=1e300, typical_p=1e-300)),
+            run(engine, colours, 2, Sampling(repetition_penalty=1e-6, temperature=0.01)),
+            run(engine, colours, 2, Sampling(top_p=1e-9, min_p=1, top_k=judge.vocab_size - 1)),
+        )
+        assert 0 <= int(judge.decode(number.ids)) <= 99999999999
+        assert number.finish == "end"
+        assert all(0 <= id_ < judge.vocab_size for result in others for id_ in result.ids)
+        for prompt in ([], [-1], [judge.vocab_size], [1] * 1025):
+            with pytest.raises(InvalidRequest):
+                await run(engine, prompt, 1)
+        assert (await run(engine, colours, 2)).ids == judge.greedy(colours, 2)
+
+    async def test_metrics_are_vllms_alone(self, engine, colours):
+        before = series(engine, "vllm:generation_tokens_total")
+        await run(engine, colours, 3)
+        assert series(engine, "vllm:generation_tokens_total") >= before + 3
+        assert b"python_gc" not in engine.metrics()
+
+
+class TestScores(ScoreReading):
+    pass
+
+
+def abilities_with(*vllm_args, **changes):
+    from diglot.adapters.engines.vllm.config import configure
+    from diglot.adapters.engines.vllm.launch import describe
+
+    setup = configure(replace(OPTIONS, vllm_args=(*CPU_ARGS, *vllm_args), **changes))
+    return describe(setup), setup.config.model_config.logits_processors
+
+
+def test_speculation_on_runner_v1_starts_without_the_processor():
+    ngram = '{"method": "ngram", "num_speculative_tokens": 2, "prompt_lookup_max": 3}'
+    abilities, processors = abilities_with("--speculative-config", ngram)
+    assert not processors
+    assert set(abilities.lacks) == {
+        "typical_p",
+        "watermark",
+        "token_healing",
+        "logit_bias",
+        "min_p",
+    }
+    assert "speculative" in abilities.min_temperature.remedy
+
+
+def test_the_class_that_serves_v1_also_loads_on_this_releases_v2():
+    from vllm import SamplingParams
+    from vllm.v1.worker.gpu.sample.logits_processor import build_custom_logits_processors
+
+    config = SimpleNamespace(
+        model_config=SimpleNamespace(get_vocab_size=lambda: 8), num_speculative_tokens=0
+    )
+    tables = dict.fromkeys(["all_token_ids", "prompt_len", "prefill_len", "total_len"])
+    states = SimpleNamespace(device="cpu", max_num_reqs=1, vocab_size=8, **tables)
+    [processor] = build_custom_logits_processors(config, states, False, [PROCESSOR])
+    job = Job(prompt_ids=[1], max_tokens=1, sampling=Sampling(temperature=4))
+    assert processor.add_request(0, SamplingParams(**sampling_values(job)))
+
+
+def test_only_an_unknown_architecture_is_an_obstacle(tmp_path):
+    from transformers import GPTNeoConfig
+
+    GPTNeoConfig(architectures=["GPTNeoForCausalLM"]).save_pretrained(tmp_path)
+    assert "GPTNeoForCausalLM" in obstacle(replace(OPTIONS, model=str(tmp_path)))
+    assert obstacle(OPTIONS) is None
+    assert obstacle(replace(OPTIONS, vllm_args=("--no-such-flag",))) is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"vllm_args": ("--no-such-flag",)}, "--no-such-flag"),
+        ({"vllm_args": ("--max-logprobs", "many")}, "--max-logprobs"),
+        ({"vllm_args": ("--logprobs_mode=processed_logprobs",)}, "contradicts"),
+        ({"vllm_args": ("--tokenizer-revision", "other")}, "--revision"),
+        ({"max_total_tokens": 10**7}, "max_model_len"),
+        ({"dtype": "float7"}, "dtype"),
+        ({"model": "/no/such/model"}, "/no/such/model"),
+    ],
+)
+async def test_a_bad_start_is_one_line(changes, cause):
+    with pytest.raises(StartupError, match=cause) as failure:
+        await start(replace(OPTIONS, **changes))
+    assert "\n" not in str(failure.value)
