@@ -79,27 +79,36 @@ def _any_of(schemas: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _arguments_schema(tool: Tool) -> Any:
-    schema = dict(tool.parameters or {"properties": {}})
-    if schema.get("type", "object") not in ("object", ["object"]):
+    schema = {"type": "object", **(tool.parameters or {"properties": {}})}
+    if schema["type"] not in ("object", ["object"]):
         raise InvalidRequest(
             f"In `tools`, the parameters of {tool.name!r} must be a schema for an object.", "tools"
         )
-    return _closed(schema if "$ref" in schema else {"type": "object"} | schema)
+    if schema.get("properties") == {} and _lists_its_keys(schema):
+        return schema | {"additionalProperties": False}
+    return _closed(schema)
 
 
 def _closed(schema: Any) -> Any:
     """Keeps objects to the keys that they list, where a small model would invent ever more."""
-    if not isinstance(schema, Mapping) or not _ALLOW_MORE_KEYS.isdisjoint(schema):
+    if not isinstance(schema, Mapping):
         return schema
-    if "items" in schema:
+    if _lists_its_keys(schema) and schema["properties"]:
+        properties = {key: _closed(value) for key, value in schema["properties"].items()}
+        return {**schema, "properties": properties, "additionalProperties": False}
+    if "items" in schema and _ALLOW_MORE_KEYS.isdisjoint(schema):
         return {**schema, "items": _closed(schema["items"])}
+    return schema
+
+
+def _lists_its_keys(schema: Mapping[str, Any]) -> bool:
     properties, required = schema.get("properties"), schema.get("required", [])
-    if not isinstance(properties, Mapping) or not isinstance(required, list):
-        return schema
-    if not all(isinstance(key, str) and key in properties for key in required):
-        return schema
-    properties = {key: _closed(value) for key, value in properties.items()}
-    return {**schema, "properties": properties, "additionalProperties": False}
+    return (
+        _ALLOW_MORE_KEYS.isdisjoint(schema)
+        and isinstance(properties, Mapping)
+        and isinstance(required, list)
+        and all(isinstance(key, str) and key in properties for key in required)
+    )
 
 
 def _moved(schema: Any, home: str) -> Any:

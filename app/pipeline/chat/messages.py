@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from diglot.schemas.chat import Message, Tool, ToolCall
@@ -46,23 +48,21 @@ def arguments_object(call: ToolCall) -> Any:
 
 
 def one_call_a_turn(messages: Sequence[Message]) -> Iterator[Message]:
-    """Retells parallel calls as a series, each before its result."""
-    waiting: dict[str | None, Message] = {}
+    """Retells parallel calls as a series, each just before its result."""
+    unanswered: defaultdict[str | None, deque[Message]] = defaultdict(deque)
     for message in messages:
         if message.role != "tool":
-            yield from waiting.values()
-            waiting.clear()
-        elif message.tool_call_id in waiting:
-            yield waiting.pop(message.tool_call_id)
+            yield from chain.from_iterable(unanswered.values())
+            unanswered.clear()
+        elif unanswered[message.tool_call_id]:
+            yield unanswered[message.tool_call_id].popleft()
         if len(message.tool_calls) < 2:
             yield message
             continue
-        yield replace(message, tool_calls=message.tool_calls[:1])
-        for call in message.tool_calls[1:]:
-            if call.id in waiting:
-                yield waiting.pop(call.id)
-            waiting[call.id] = Message("assistant", "", tool_calls=(call,))
-    yield from waiting.values()
+        for place, call in enumerate(message.tool_calls):
+            turn = Message("assistant", "") if place else message
+            unanswered[call.id].append(replace(turn, tool_calls=(call,)))
+    yield from chain.from_iterable(unanswered.values())
 
 
 def with_short_ids(message: Message) -> Message:
