@@ -48,6 +48,10 @@ class WeightlessExecutor(Executor):
     def check_health(self):
         pass
 
+    def shutdown(self):
+        # The core calls this next, and it raises where there is no accelerator.
+        torch.accelerator.empty_cache = lambda: None
+
     def collective_rpc(self, method, timeout=None, args=(), kwargs=None, non_block=False):
         return _deliver([RPC_ANSWERS.get(method)], non_block)
 
@@ -89,7 +93,7 @@ class WeightlessExecutor(Executor):
         return _deliver(output, non_block)
 
     def _admit(self, request):
-        prompt = request.prompt_token_ids
+        prompt = list(request.prompt_token_ids)
         unread = len(prompt) - request.num_computed_tokens
         sequence = Sequence(prompt, request.sampling_params, seed_of(prompt), unread)
         self.sequences[request.req_id] = sequence
