@@ -1,0 +1,86 @@
+"""Masks logits to a constraint's language, with llguidance."""
+
+import math
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import AutoTokenizer
+
+from diglot.adapters.engines.grammar import llguidance_grammar
+from diglot.schemas.engine import Abilities
+from diglot.schemas.errors import GenerationFailed, InvalidRequest, Unsupported
+from diglot.schemas.request import Constraint
+
+if TYPE_CHECKING:
+    from llguidance import LLMatcher, LLTokenizer
+
+
+class ConstraintMask:
+    """One run's place in its constraint. The job's end ids are allowed wherever it may end."""
+
+    def __init__(self, matcher: "LLMatcher", eos_id: int, end_ids: Sequence[int]) -> None:
+        self._matcher = matcher
+        self._eos_id = eos_id
+        self._end_ids = list(end_ids) or [eos_id]
+        self._consumed = 0
+
+    def apply(self, logits: Tensor, output_ids: Sequence[int]) -> None:
+        text_ids = [id_ for id_ in output_ids[self._consumed :] if id_ not in self._end_ids]
+        self._consumed = len(output_ids)
+        self._matcher.consume_tokens(text_ids)
+        bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
+        if self._matcher.is_error():
+            reason = self._matcher.get_error().partition("\n")[0].replace("`", "'")
+            raise GenerationFailed(f"`constraint` could not be followed: {reason}", "constraint")
+        allowed = np.unpackbits(bits, count=len(logits), bitorder="little").view(np.bool_)
+        allowed[self._eos_id] = False
+        allowed[self._end_ids] = self._matcher.is_accepting()
+        logits.masked_fill_(torch.from_numpy(~allowed).to(logits.device), -math.inf)
+
+
+class ConstraintCompiler:
+    """Its methods block, and may be called from any thread."""
+
+    def __init__(self, abilities: Abilities, trust_remote_code: bool) -> None:
+        self._abilities = abilities
+        self._trust_remote_code = trust_remote_code
+        self._lock = threading.Lock()
+        self._tokenizer: LLTokenizer | None = None
+
+    def compile(self, constraint: Constraint, end_ids: frozenset[int]) -> ConstraintMask:
+        grammar = llguidance_grammar(constraint)
+        from llguidance import LLMatcher
+
+        tokenizer = self._vocabulary()
+        matcher = LLMatcher(tokenizer, grammar, log_level=0)
+        if matcher.is_error():
+            reason = matcher.get_error().partition("\n")[0].replace("`", "'")
+            raise InvalidRequest(f"`constraint` cannot be enforced: {reason}", "constraint")
+        known_ends = [id_ for id_ in end_ids if id_ < self._abilities.vocab_size]
+        return ConstraintMask(matcher, tokenizer.eos_token, known_ends)
+
+    def _vocabulary(self) -> "LLTokenizer":
+        """Built at first use, since it takes about a second and most servers never need it."""
+        with self._lock:
+            if self._tokenizer is None:
+                self._tokenizer = self._load_vocabulary()
+            return self._tokenizer
+
+    def _load_vocabulary(self) -> "LLTokenizer":
+        from llguidance.hf import from_tokenizer
+
+        abilities = self._abilities
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(
+                abilities.tokenizer,
+                revision=abilities.revision,
+                trust_remote_code=self._trust_remote_code,
+            )
+            return from_tokenizer(tokenizer, max(abilities.vocab_size, len(tokenizer)))
+        except (OSError, ValueError) as error:
+            message = "`constraint` needs a model whose tokenizer.json llguidance can read"
+            raise Unsupported(message, "constraint") from error

@@ -1,0 +1,123 @@
+"""One way to call any causal model, and what a few trial passes show that it can do."""
+
+import inspect
+import logging
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel
+from transformers.generation.utils import ALL_CACHE_NAMES
+
+from diglot.adapters.engines.transformers.cache import (
+    CacheRow,
+    GrowingCache,
+    attention_windows,
+    merge,
+)
+
+logger = logging.getLogger(__name__)
+
+_TRIAL_IDS = list(range(10, 22))
+
+
+class Model:
+    """`batches` says whether sequences can share a pass. If not, they take turns."""
+
+    def __init__(self, network: PreTrainedModel, chunk_size: int | None = None) -> None:
+        self.device = network.device
+        self.chunk_size = chunk_size or (128 if self.device.type == "cpu" else 512)
+        self._network = network
+        self._inputs = set(inspect.signature(network.forward).parameters)
+        self._cache_name = next((name for name in ALL_CACHE_NAMES if name in self._inputs), None)
+        self._rope_switch = _rope_switch(network)
+        self._windows: list[int | None] | None = None
+
+        logits, cache = self.forward([_TRIAL_IDS], [0], None)
+        self.vocab_size: int = logits.shape[-1]
+        self._caches = cache is not None
+        self._windows = attention_windows(cache, len(_TRIAL_IDS))
+        self._resumes = self._windows is not None or self._agrees(self._read_in_two, logits)
+        self.batches = (
+            self._windows is not None
+            and self._rope_switch is None
+            # Such a model counts places from the cache's edge, which no short trial would show.
+            and not getattr(network.config.get_text_config(), "attention_chunk_size", None)
+            and self._agrees(self._read_padded, logits)
+        )
+
+    def forward(
+        self,
+        ids: Sequence[Sequence[int]],
+        past: Sequence[int],
+        cache: Any,
+        *,
+        keep_all: bool = False,
+    ) -> tuple[Tensor, Any]:
+        """Feed each row's ids after its `past` tokens. Gives float32 logits and the new cache.
+
+        The logits are [rows, 1, vocab], or have a place for each id with `keep_all`.
+        """
+        if cache is None and self._windows is not None:
+            cache = GrowingCache(self._windows)
+        tokens = torch.tensor(ids, device=self.device)
+        output = self._network(input_ids=tokens, **self._options(tokens, past, cache, keep_all))
+        logits = output.logits if keep_all else output.logits[:, -1:]
+        return logits.float(), output.get(self._cache_name)
+
+    def readable(self, past: int) -> int:
+        """How many prompt tokens one pass may take after `past` of them."""
+        if not self._caches or self._rope_switch is not None:
+            return sys.maxsize
+        # Some recurrent layers forget their state when they are given several tokens.
+        return self.chunk_size if past == 0 or self._resumes else 1
+
+    def must_reread(self, past: int) -> bool:
+        """Whether a cache of `past` tokens is of no use to the next one."""
+        return not self._caches or past == self._rope_switch
+
+    def _options(
+        self, tokens: Tensor, past: Sequence[int], cache: Any, keep_all: bool
+    ) -> dict[str, Any]:
+        offered = {"use_cache": True, "logits_to_keep": 0 if keep_all else 1}
+        options: dict[str, Any] = {name: offered[name] for name in offered.keys() & self._inputs}
+        if self._cache_name is not None:
+            options[self._cache_name] = cache
+        count, widest = tokens.shape[1], max(past)
+        starts = torch.tensor(past, device=self.device)[:, None]
+        if "position_ids" in self._inputs:
+            options["position_ids"] = starts + torch.arange(count, device=self.device)
+        if min(past) < widest:
+            places = torch.arange(widest + count, device=self.device)
+            options["attention_mask"] = (places >= widest - starts).long()
+        return options
+
+    def _agrees(self, trial: Callable[[], Tensor], expected: Tensor) -> bool:
+        """Whether another way to read the trial ids gives the same logits, rounding apart."""
+        try:
+            logits = trial()
+        except Exception:
+            logger.debug("The model failed a trial pass", exc_info=True)
+            return False
+        tolerance = max(1e-4, 16 * torch.finfo(self._network.dtype).eps)
+        return bool((logits - expected).std() <= tolerance * expected.std())
+
+    def _read_in_two(self) -> Tensor:
+        _, cache = self.forward([_TRIAL_IDS[:-2]], [0], None)
+        return self.forward([_TRIAL_IDS[-2:]], [len(_TRIAL_IDS) - 2], cache)[0]
+
+    def _read_padded(self) -> Tensor:
+        prompts = _TRIAL_IDS[:-1], _TRIAL_IDS + _TRIAL_IDS[:5]
+        rows = [CacheRow(self.forward([ids], [0], None)[1], 0, len(ids)) for ids in prompts]
+        past = [row.length for row in rows]
+        return self.forward([_TRIAL_IDS[-1:]] * 2, past, merge(rows))[0][:1]
+
+
+def _rope_switch(network: PreTrainedModel) -> int | None:
+    """The length past which LongRoPE encodes every place anew, by the longest row of a pass."""
+    rope = getattr(network.config.get_text_config(), "rope_parameters", None) or {}
+    if rope.get("rope_type") == "longrope":
+        return int(rope["original_max_position_embeddings"])
+    return None

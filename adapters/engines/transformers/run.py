@@ -1,0 +1,59 @@
+"""A job in progress."""
+
+import asyncio
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from diglot.adapters.engines.sampling import RowSampling
+from diglot.adapters.engines.transformers.constraints import ConstraintMask
+from diglot.adapters.engines.transformers.model import Model
+from diglot.schemas.engine import Job, Score, Step
+from diglot.schemas.errors import DiglotError
+
+
+class Run:
+    """The event loop reads `outbox` and may set `over`. The rest belongs to the model's thread."""
+
+    def __init__(self, job: Job, model: Model, constraint: ConstraintMask | None = None) -> None:
+        self.job = job
+        self.constraint = constraint
+        self.outbox: asyncio.Queue[Step | DiglotError] = asyncio.Queue()
+        self.over = False
+        self.output_ids: list[int] = []
+        self.prompt_scores: list[Score] | None = None
+        self.alone = not model.batches
+        """Shares no pass with another run."""
+        self._model = model
+
+    @cached_property
+    def sampling(self) -> RowSampling:
+        return RowSampling(self.job.sampling, self._model.vocab_size, self._model.device)
+
+    @cached_property
+    def generator(self) -> torch.Generator:
+        # torch's CPU generator reads only the low half of a seed, so both halves are mixed first.
+        seed = np.random.SeedSequence(self.job.seed).generate_state(1, np.uint64)[0]
+        return torch.Generator(self._model.device).manual_seed(int(seed))
+
+    @property
+    def ids(self) -> list[int]:
+        return [*self.job.prompt_ids, *self.output_ids]
+
+    @property
+    def past(self) -> int:
+        """How many tokens its cache holds: all but the newest."""
+        return len(self.job.prompt_ids) + len(self.output_ids) - 1
+
+    def append(self, token: int, score: Score | None) -> Step:
+        self.output_ids.append(token)
+        step = Step([token], None if score is None else [score], self.prompt_scores)
+        self.prompt_scores = None
+        if token in self.job.end_ids and not self.job.ignore_eos:
+            step.finish = "end"
+        elif len(self.output_ids) >= self.job.max_tokens:
+            step.finish = "length"
+        if step.finish:
+            self.over = True
+        return step

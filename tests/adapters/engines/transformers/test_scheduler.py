@@ -1,0 +1,202 @@
+"""The scheduler on tiny models, driven turn by turn so that joins and leaves fall where we say."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import pytest
+import torch
+
+from diglot.adapters.engines.transformers import passes
+from diglot.adapters.engines.transformers.loading import load
+from diglot.adapters.engines.transformers.run import Run
+from diglot.adapters.engines.transformers.scheduler import Scheduler
+from diglot.schemas.engine import EngineOptions, Job, Sampling
+from diglot.schemas.errors import GenerationFailed
+from tests.adapters.engines.conformance import assert_scores
+from tests.adapters.engines.transformers.tiny import (
+    BATCHING,
+    TAKING_TURNS,
+    VOCAB_SIZE,
+    random_ids,
+    save_tiny,
+)
+from tests.support.judge import GREEDY, Judge
+
+
+class Rig:
+    def __init__(self, folder, chunk_size=16):
+        self.model, _ = load(EngineOptions(model=folder))
+        self.model.chunk_size = chunk_size
+        self.scheduler = Scheduler(self.model, "raw", self._record)
+        self.news = defaultdict(list)
+        self.passes = []
+        """The rows, tokens and logit places of each pass."""
+        self.breaks = lambda ids: False
+        self._forward, self.model.forward = self.model.forward, self._watch
+
+    def _record(self, news):
+        for run, step in news:
+            self.news[run].append(step)
+
+    def _watch(self, ids, *args, **options):
+        logits, cache = self._forward(ids, *args, **options)
+        self.passes.append((len(ids), len(ids[0]), logits.shape[1]))
+        if self.breaks(ids):
+            raise torch.OutOfMemoryError
+        return logits, cache
+
+    def admit(self, length, max_tokens, sampling=GREEDY, **fields):
+        fields = {"prompt_ids": random_ids(length), "logprobs": 2} | fields
+        run = Run(Job(max_tokens=max_tokens, sampling=sampling, **fields), self.model)
+        self.scheduler.admit(run)
+        return run
+
+    @torch.inference_mode()
+    def turn(self, count=1):
+        for _ in range(count):
+            self.scheduler.take_turn()
+
+    def drain(self):
+        self.turn(500)
+        assert not self.scheduler.unfinished
+
+    def assert_judged(self, judge, *runs):
+        for run in runs:
+            steps = self.news[run]
+            assert [step.finish for step in steps] == [None] * (run.job.max_tokens - 1) + ["length"]
+            logits = judge.logits(run.ids[:-1])
+            scores = [step.scores[0] for step in steps]
+            assert_scores(scores, run.output_ids, logits[-len(steps) :], 2)
+
+
+@pytest.fixture
+def rig(tiny_llama):
+    return Rig(tiny_llama)
+
+
+@pytest.fixture
+def judge(tiny_llama):
+    return Judge(tiny_llama)
+
+
+@pytest.mark.parametrize("model_type", [*BATCHING, *TAKING_TURNS])
+def test_runs_that_join_and_leave_get_the_logprobs_of_a_plain_pass(model_type, tmp_path):
+    rig, judge = Rig(save_tiny(model_type, tmp_path)), Judge(str(tmp_path))
+    runs = [rig.admit(3, 14), rig.admit(9, 4, Sampling(top_k=5), seed=1)]
+    rig.turn(2)
+    scored = rig.admit(37, 6, prompt_logprobs=1)
+    runs += [scored, rig.admit(1, 9, replace(GREEDY, repetition_penalty=2))]
+    rig.turn(5)
+    runs += [rig.admit(5, 5, Sampling(), seed=seed) for seed in (1, 2)]
+    rig.drain()
+    rig.assert_judged(judge, *runs)
+    prompt = scored.job.prompt_ids
+    assert_scores(rig.news[scored][0].prompt_scores, prompt[1:], judge.logits(prompt)[:-1], 1)
+    assert (max(rows for rows, _, _ in rig.passes) > 2) == (model_type in BATCHING)
+
+
+@pytest.mark.parametrize("model_type", ["llama", "mistral", "gemma2"])
+def test_a_batch_outgrows_its_room(model_type, tmp_path):
+    rig = Rig(save_tiny(model_type, tmp_path))
+    runs = [rig.admit(length, 140, Sampling(), seed=1) for length in (2, 11)]
+    rig.drain()
+    rig.assert_judged(Judge(str(tmp_path)), *runs)
+
+
+def test_a_run_that_crosses_the_longrope_limit_is_read_again(tmp_path):
+    rig, judge = Rig(save_tiny("phi3", tmp_path)), Judge(str(tmp_path))
+    run = rig.admit(18, 6)
+    rig.drain()
+    logits = [judge.next_logits(run.ids[:length]) for length in range(18, 24)]
+    assert_scores([step.scores[0] for step in rig.news[run]], run.output_ids, logits, 2)
+
+
+def test_a_long_prompt_is_read_in_chunks_while_others_go_on(rig, judge):
+    under_way = rig.admit(2, 40)
+    rig.turn()
+    long, short = rig.admit(200, 2, prompt_logprobs=0), rig.admit(3, 2)
+    rig.turn(10)
+    assert (len(under_way.output_ids), len(short.output_ids), long.output_ids) == (12, 2, [])
+    rig.drain()
+    rig.assert_judged(judge, under_way, long, short)
+    assert max(max(tokens, places) for _, tokens, places in rig.passes) == 16
+
+
+def test_runs_of_one_prompt_read_it_once(rig, judge):
+    runs = [rig.admit(10, 5, Sampling(), seed=seed) for seed in range(4)]
+    rig.drain()
+    assert rig.passes == [(1, 10, 1)] + [(4, 1, 1)] * 4
+    assert len({tuple(run.output_ids) for run in runs}) == 4
+    rig.assert_judged(judge, *runs)
+
+
+def test_short_runs_are_not_padded_to_a_very_long_one(tiny_llama, judge):
+    rig = Rig(tiny_llama, chunk_size=4096)
+    runs = [rig.admit(length, 3) for length in (2000, 1, 2, 3, 4, 5)]
+    rig.drain()
+    assert [rows for rows, _, _ in rig.passes[6:]] == [3, 3, 3, 3]
+    rig.assert_judged(judge, *runs)
+
+
+def test_a_seed_gives_the_same_text_in_any_company(rig):
+    alone = rig.admit(4, 30, Sampling(top_p=0.9), seed=5)
+    rig.drain()
+    others = [rig.admit(length, length * 3, Sampling(), seed=5) for length in (2, 7, 12)]
+    together = rig.admit(4, 30, Sampling(top_p=0.9), seed=5)
+    high_bits = rig.admit(4, 30, Sampling(top_p=0.9), seed=5 + 2**32)
+    rig.drain()
+    assert all(run.over for run in others)
+    assert alone.output_ids == together.output_ids != high_bits.output_ids
+
+
+def test_aborted_runs_cost_no_further_pass(rig):
+    decoding, reading = rig.admit(2, 100), rig.admit(100, 100)
+    rig.turn(2)
+    rig.passes.clear()
+    decoding.over = reading.over = True
+    rig.turn()
+    assert (rig.passes, rig.scheduler.unfinished) == ([], 0)
+
+
+def test_a_prompt_that_breaks_the_model_fails_alone(rig, judge):
+    before = rig.admit(3, 5)
+    broken = rig.admit(0, 5, prompt_ids=[VOCAB_SIZE])
+    after = rig.admit(4, 5)
+    rig.drain()
+    assert [type(news) for news in rig.news[broken]] == [GenerationFailed]
+    rig.assert_judged(judge, before, after)
+
+
+def test_a_failed_batch_is_split_and_only_the_culprit_fails(rig, judge):
+    runs = [rig.admit(3, 8, Sampling(logit_bias={7: -100}), seed=1, prompt_logprobs=0)]
+    runs.append(rig.admit(6, 8, replace(GREEDY, logit_bias={7: -100})))
+    rig.turn(2)
+    culprit = rig.admit(2, 8, replace(GREEDY, logit_bias={7: 100}))
+    rig.breaks = lambda ids: [7] in ids
+    rig.drain()
+    assert isinstance(rig.news[culprit][-1], GenerationFailed)
+    rig.assert_judged(judge, *runs)
+    assert sum(step.prompt_scores is not None for step in rig.news[runs[0]]) == 1
+
+
+def test_a_failed_merge_loses_no_run(rig, judge, monkeypatch):
+    def merge(rows):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(passes, "merge", merge)
+    runs = rig.admit(3, 5), rig.admit(4, 5)
+    rig.drain()
+    rig.assert_judged(judge, *runs)
+
+
+def test_a_failure_in_one_runs_sampling_spares_its_batch(rig, judge):
+    class BreaksLater:
+        def apply(self, logits, output_ids):
+            if len(output_ids) == 2:
+                raise GenerationFailed("no way on")
+
+    sound, broken = rig.admit(3, 6, Sampling(), seed=1), rig.admit(4, 6)
+    broken.constraint = BreaksLater()
+    rig.drain()
+    assert rig.news[broken][-1].message == "no way on"
+    rig.assert_judged(judge, sound)
