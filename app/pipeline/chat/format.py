@@ -51,7 +51,7 @@ class ChatFormat:
             tokenizer,
             tool_call_parser=tool_call_parser,
             reasoning_parser=reasoning_parser,
-            found_calls=self._with_tools.support.call_format if self._with_tools else None,
+            found_calls=self._with_tools.habits.call_format if self._with_tools else None,
             found_thinking=any(
                 tag in (self.template or "") for tag in (THINK_OPENER, THINK_CLOSER)
             ),
@@ -68,7 +68,7 @@ class ChatFormat:
                 "Send a plain prompt, or start the server with --chat-template.",
                 "messages",
             )
-        notices = prompter.template.check_kwargs(chat.template_kwargs)
+        notices = prompter.check(chat)
         if constraint or chat.tool_choice not in ("none", "auto"):
             return self._constrained(chat, constraint, prompter, notices)
         return self._free(chat, prompter, notices)

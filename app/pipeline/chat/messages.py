@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -18,23 +18,44 @@ def template_tool(tool: Tool) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-def template_message(message: Message) -> dict[str, Any]:
-    """Unset keys are left out, since templates test for their presence."""
-    optional = {
-        "name": message.name,
-        "reasoning_content": message.reasoning,
-        "reasoning": message.reasoning,
-        "thinking": message.reasoning,
-        "tool_calls": [_template_call(call) for call in message.tool_calls],
-        "tool_call_id": message.tool_call_id,
-    }
-    present = {key: value for key, value in optional.items() if value}
-    return {"role": message.role, "content": message.content, **present}
+@dataclass(frozen=True, slots=True)
+class MessageShape:
+    """The ways in which templates differ over the shape of a message."""
 
+    content_parts: bool = False
+    """Content is a list of parts, as for models that also take images."""
+    null_content: bool = False
+    """A message with nothing but calls has null content, not empty."""
+    text_arguments: bool = False
+    short_ids: bool = False
+    """Ids are nine letters and digits, as for Mistral."""
 
-def _template_call(call: ToolCall) -> dict[str, Any]:
-    function = {"name": call.name, "arguments": arguments_object(call)}
-    return {"id": call.id, "type": "function", "function": function}
+    def message(self, message: Message) -> dict[str, Any]:
+        """Unset keys are left out, since templates test for their presence."""
+        optional = {
+            "name": message.name,
+            "reasoning_content": message.reasoning,
+            "reasoning": message.reasoning,
+            "tool_calls": [self._call(call) for call in message.tool_calls],
+            "tool_call_id": message.tool_call_id and self._id(message.tool_call_id),
+        }
+        present = {key: value for key, value in optional.items() if value}
+        return {"role": message.role, "content": self._content(message), **present}
+
+    def _content(self, message: Message) -> Any:
+        if self.null_content and message.tool_calls and not message.content:
+            return None
+        return (
+            [{"type": "text", "text": message.content}] if self.content_parts else message.content
+        )
+
+    def _call(self, call: ToolCall) -> dict[str, Any]:
+        arguments = call.arguments if self.text_arguments else arguments_object(call)
+        function = {"name": call.name, "arguments": arguments}
+        return {"id": self._id(call.id), "type": "function", "function": function}
+
+    def _id(self, call_id: str) -> str:
+        return hashlib.sha256(call_id.encode()).hexdigest()[:9] if self.short_ids else call_id
 
 
 def arguments_object(call: ToolCall) -> Any:
@@ -63,14 +84,3 @@ def one_call_a_turn(messages: Sequence[Message]) -> Iterator[Message]:
             turn = Message("assistant", "") if place else message
             unanswered[call.id].append(replace(turn, tool_calls=(call,)))
     yield from chain.from_iterable(unanswered.values())
-
-
-def with_short_ids(message: Message) -> Message:
-    """Mistral's templates take only ids of nine letters and digits."""
-    calls = tuple(replace(call, id=_short(call.id)) for call in message.tool_calls)
-    answered = message.tool_call_id and _short(message.tool_call_id)
-    return replace(message, tool_calls=calls, tool_call_id=answered)
-
-
-def _short(call_id: str) -> str:
-    return hashlib.sha256(call_id.encode()).hexdigest()[:9]

@@ -1,7 +1,7 @@
 """Tools, calls and results as plain text, for templates that have no place for them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -43,11 +43,14 @@ def retell_history(messages: Sequence[Message], form: CallFormat) -> list[Messag
     """Calls become the assistant's words, and each run of results one turn of the user's."""
     retold: list[Message] = []
     after_results = False
+    names: dict[str | None, str] = {}
     for are_results, run in groupby(messages, lambda message: message.role == "tool"):
         if are_results:
-            retold.append(Message("user", "\n".join(_result(message) for message in run)))
+            retold.append(Message("user", "\n".join(_result(message, names) for message in run)))
         else:
-            turns = [_with_calls_as_text(message, form) for message in run]
+            turns = list(run)
+            names.update((call.id, call.name) for turn in turns for call in turn.tool_calls)
+            turns = [_with_calls_as_text(turn, form) for turn in turns]
             if after_results and turns[0].role == "user":  # Some templates make roles alternate.
                 joined = f"{retold.pop().content}\n\n{turns[0].content}"
                 turns[0] = replace(turns[0], content=joined)
@@ -56,8 +59,10 @@ def retell_history(messages: Sequence[Message], form: CallFormat) -> list[Messag
     return retold
 
 
-def _result(message: Message) -> str:
-    return f"<tool_response>\n{message.content}\n</tool_response>"
+def _result(message: Message, names: Mapping[str | None, str]) -> str:
+    """In plain words, since a model that never learned tags copies them into its answer."""
+    name = names.get(message.tool_call_id) or message.name or "The tool"
+    return f"{name} returned: {message.content}"
 
 
 def _with_calls_as_text(message: Message, form: CallFormat) -> Message:

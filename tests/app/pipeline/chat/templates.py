@@ -63,3 +63,14 @@ ALTERNATING = r"""
     {%- endif %}
     {{- '[' + message.role + ']' + message.content }}
 {%- endfor %}"""
+
+# Joins arguments as text, and looks for calls only where there is no content.
+TEXT_ARGUMENTS = r"""
+{%- for message in messages %}
+    {%- if message.content is not none %}{{ message.content }}{% continue %}{% endif %}
+    {%- for call in message.tool_calls %}{{ '[' + call.function.arguments + ']' }}{% endfor %}
+{%- endfor %}"""
+
+CONTENT_PARTS = "{% for m in messages %}{{ m.content | map(attribute='text') | join }}{% endfor %}"
+
+NO_SYSTEM = "{% for m in messages if m.role != 'system' %}{{ m.content }}{% endfor %}"

@@ -82,6 +82,16 @@ def test_kwargs_cannot_steer_the_renderer(prepare, key):
     assert refusal.value.param == "chat_template_kwargs"
 
 
+def test_a_template_that_reads_only_parts_gets_parts(prepare):
+    assert prepare(templates.CONTENT_PARTS).text == "Hi"
+
+
+def test_a_system_message_is_not_dropped_in_silence(prepare):
+    assert prepare(templates.NO_SYSTEM).text == "Hi"
+    with pytest.raises(Unsupported, match="system `messages`"):
+        prepare(templates.NO_SYSTEM, messages=(Message("system", "Be brief"), HI))
+
+
 def test_a_final_message_can_be_continued(prepare):
     prepared = prepare(messages=(HI, Message("assistant", "Well, ")), continue_final_message=True)
     assert prepared.text.endswith("Hi<|im_end|>\n<|im_start|>assistant\nWell, ")

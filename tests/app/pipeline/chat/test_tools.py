@@ -90,8 +90,7 @@ def test_history_that_a_template_would_drop_is_retold(prepare):
     assert text == (
         f"[user]Hi[assistant]{TAGGED}\n"
         '<tool_call>\n{"name": "clock", "arguments": {}}\n</tool_call>'
-        "[user]<tool_response>\nrain\n</tool_response>\n<tool_response>\nnoon\n</tool_response>"
-        "\n\nSo?"
+        "[user]weather returned: rain\nclock returned: noon\n\nSo?"
     )
 
 
@@ -111,6 +110,11 @@ def test_a_template_that_prints_any_role_still_shows_the_calls(prepare):
 def test_parallel_calls_become_a_series_where_a_turn_holds_one(prepare, results, order):
     text = prepare(templates.LLAMA, messages=(HI, CALLS, *results)).text
     assert re.findall("Oslo|rain|clock|noon", text) == order
+
+
+def test_a_template_that_joins_arguments_gets_them_as_text(prepare):
+    text = prepare(templates.TEXT_ARGUMENTS, messages=HISTORY).text
+    assert text == 'Hi[{"city": "Oslo"}][]rainnoon'
 
 
 def test_ids_are_shortened_for_a_template_that_insists(prepare):
