@@ -81,6 +81,9 @@ def parse_arguments(options: EngineOptions, adapters: Sequence[LocalAdapter] = (
         raise StartupError(
             "--tokenizer-revision must equal --revision; or give a --tokenizer folder"
         )
+    if adapters and current_platform.is_cpu():
+        # In a mixed batch the CPU kernels give base-model rows the last slot, so it stays empty.
+        arguments.max_loras = len(adapters) + 1
     if adapters and arguments.max_cpu_loras is None:
         # An adapter that is evicted is read again in the worker, where a failure is fatal.
         arguments.max_cpu_loras = max(len(adapters), arguments.max_loras)
@@ -104,7 +107,16 @@ def _lora_defaults(adapters: Sequence[LocalAdapter]) -> dict[str, object]:
         "enable_lora": True,
         "max_loras": min(len(adapters), _MAX_LORAS_IN_A_BATCH),
         "max_lora_rank": next((rank for rank in _LORA_RANKS if rank >= highest), _LORA_RANKS[-1]),
+        "lora_target_modules": _targets(adapters) if current_platform.is_cpu() else None,
     }
+
+
+def _targets(adapters: Sequence[LocalAdapter]) -> list[str] | None:
+    """Keeps LoRA off the output layer, where it kills a CPU worker that scores a prompt."""
+    if any(isinstance(adapter.targets, str) for adapter in adapters):
+        return None
+    # vLLM fuses the layers of a mixture's experts under this one name.
+    return sorted({"experts"}.union(*(adapter.targets for adapter in adapters)))
 
 
 def _setup(

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import multiprocessing
 from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import aclosing
 from typing import Any, Literal
@@ -26,6 +27,8 @@ from diglot.schemas.errors import (
     Unsupported,
 )
 from diglot.schemas.request import Constraint
+
+_REAP_SECONDS = 10
 
 
 class VllmEngine:
@@ -87,13 +90,15 @@ class VllmEngine:
             if self._running and not self._llm.errored:
                 await self._llm.abort(list(self._running))
         finally:
-            await asyncio.to_thread(self._llm.shutdown)
+            await asyncio.to_thread(shut_down, self._llm)
 
     def _check(self, job: Job) -> None:
         if self._closed:
             raise Unavailable("The server is shutting down.")
         if job.adapter_id is not None and job.adapter_id not in self._loras:
             raise UnknownModel("`adapter_id` names no loaded adapter.", "adapter_id")
+        if job.prompt_logprobs is not None and (remedy := self.abilities.lacks.get("score_prompt")):
+            raise Unsupported(f"This server cannot score a prompt. {remedy}", "score_prompt")
         # vLLM admits any id that the tokenizer has, and dies if the model lacks it.
         ids = job.prompt_ids
         if not ids or min(ids) < 0 or max(ids) >= self.abilities.vocab_size:
@@ -142,6 +147,14 @@ class VllmEngine:
         if self._closed:
             raise Unavailable("The server is shutting down.")
         raise GenerationFailed(f"vLLM ended the sequence early ({reason}).")
+
+
+def shut_down(llm: Any) -> None:
+    llm.shutdown()
+    # vLLM kills a core that is slow to stop, and does not wait for it.
+    for child in multiprocessing.active_children():
+        if child.name.startswith("EngineCore"):
+            child.join(_REAP_SECONDS)
 
 
 class _VllmSeries:

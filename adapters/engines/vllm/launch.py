@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from vllm.lora.request import LoRARequest
+from vllm.platforms import current_platform
 from vllm.v1.engine.async_llm import AsyncLLM
 
 from diglot.adapters.engines.vllm.config import Setup, configure, one_line
-from diglot.adapters.engines.vllm.engine import VllmEngine
+from diglot.adapters.engines.vllm.engine import VllmEngine, shut_down
 from diglot.adapters.engines.vllm.lora import LocalAdapter, fetch_adapter
 from diglot.adapters.engines.vllm.values import without_processor
 from diglot.schemas.engine import Abilities, EngineOptions, Gap
@@ -33,16 +34,16 @@ async def launch(options: EngineOptions) -> VllmEngine:
     except Exception as error:
         raise StartupError(f"vLLM cannot start {options.model}: {one_line(error)}") from error
     try:
-        loras = await _load(llm, adapters)
+        loras = await load_adapters(llm, adapters)
     except BaseException:
-        llm.shutdown()
+        shut_down(llm)
         raise
     if setup.no_processor:
         logger.warning("vLLM runs without Diglot's logits processor. %s", setup.no_processor)
-    return VllmEngine(llm, describe(setup, tuple(loras)), loras, setup.no_processor)
+    return VllmEngine(llm, describe(setup, adapters), loras, setup.no_processor)
 
 
-async def _load(llm: Any, adapters: Sequence[LocalAdapter]) -> dict[str, Any]:
+async def load_adapters(llm: Any, adapters: Sequence[LocalAdapter]) -> dict[str, Any]:
     loras = {}
     for number, adapter in enumerate(adapters, 1):
         loras[adapter.name] = LoRARequest(adapter.name, number, str(adapter.folder))
@@ -54,7 +55,7 @@ async def _load(llm: Any, adapters: Sequence[LocalAdapter]) -> dict[str, Any]:
     return loras
 
 
-def describe(setup: Setup, adapters: tuple[str, ...] = ()) -> Abilities:
+def describe(setup: Setup, adapters: Sequence[LocalAdapter] = ()) -> Abilities:
     """Call it once vLLM has started, which can shorten the context to fit the memory."""
     arguments, config, model = setup.arguments, setup.config, setup.config.model_config
     vocab_size = model.get_vocab_size()
@@ -67,8 +68,8 @@ def describe(setup: Setup, adapters: tuple[str, ...] = ()) -> Abilities:
         vocab_size=vocab_size,
         context_length=model.max_model_len,
         max_sequences=SEQUENCES_PER_RANK * config.parallel_config.data_parallel_size,
-        adapters=adapters,
-        lacks=_constraint_gap(config),
+        adapters=tuple(adapter.name for adapter in adapters),
+        lacks=_constraint_gap(config) | _scoring_gap(config.lora_config, adapters),
         max_logprobs=Gap(max_logprobs, "Start the server with a higher --max-logprobs."),
     )
     if setup.no_processor is None:
@@ -88,4 +89,14 @@ def _constraint_gap(config: Any) -> dict[str, str]:
     # Only llguidance's compile is tried beforehand, and only it reads our whitespace bound.
     if config.structured_outputs_config.backend != "guidance":
         return {"constraint": "Start vLLM with --structured-outputs-config.backend guidance."}
+    return {}
+
+
+def _scoring_gap(lora_config: Any, adapters: Sequence[LocalAdapter]) -> dict[str, str]:
+    """vLLM's LoRA output layer expects a row for each sequence, not one for each prompt token."""
+    if any(adapter.changes_head for adapter in adapters):
+        return {"score_prompt": "Start the server without an adapter that changes lm_head."}
+    on_cpu = lora_config is not None and current_platform.is_cpu()
+    if on_cpu and "lm_head" in (lora_config.target_modules or ["lm_head"]):
+        return {"score_prompt": "Give vLLM --lora-target-modules that leave out lm_head."}
     return {}

@@ -15,18 +15,27 @@ class LocalAdapter:
     name: str
     folder: Path
     rank: int
+    targets: tuple[str, ...] | str
+    """The names of the modules that it changes, or a pattern for them."""
+
+    @property
+    def changes_head(self) -> bool:
+        return "lm_head" in self.targets
 
 
 def fetch_adapter(adapter: LoraAdapter) -> LocalAdapter:
     try:
         folder = _folder(adapter)
-        rank = int(json.loads((folder / "adapter_config.json").read_text())["r"])
+        config = json.loads((folder / "adapter_config.json").read_text())
+        rank, targets = int(config["r"]), config["target_modules"]
+        if not isinstance(targets, str):
+            targets = tuple(path.rpartition(".")[2] for path in targets)
     except Exception as error:  # The hub's client raises from several libraries.
         raise StartupError(
             f"LoRA adapter {adapter.name!r}: {adapter.source!r} is not a folder or hub id with a "
             f"readable adapter_config.json ({type(error).__name__}); check --lora-adapters"
         ) from error
-    return LocalAdapter(adapter.name, folder, rank)
+    return LocalAdapter(adapter.name, folder, rank, targets)
 
 
 def _folder(adapter: LoraAdapter) -> Path:

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import os
+import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -11,9 +12,16 @@ import pytest
 import torch
 
 from diglot.adapters.engines.vllm import obstacle, start
+from diglot.adapters.engines.vllm.lora import LocalAdapter, fetch_adapter
 from diglot.adapters.engines.vllm.values import PROCESSOR, sampling_values
 from diglot.schemas.engine import EngineOptions, Job, LoraAdapter, Sampling
-from diglot.schemas.errors import InvalidRequest, StartupError, UnknownModel
+from diglot.schemas.errors import (
+    InvalidRequest,
+    StartupError,
+    Unavailable,
+    UnknownModel,
+    Unsupported,
+)
 from diglot.schemas.request import Constraint
 from tests.adapters.engines.conformance import EngineConformance, best_ids, run
 from tests.adapters.engines.vllm.adapter import build_adapter
@@ -133,6 +141,18 @@ def test_speculation_on_runner_v1_starts_without_the_processor():
     assert "speculative" in abilities.min_temperature.remedy
 
 
+@pytest.mark.parametrize("targets", [("q_proj", "lm_head"), ".*proj"])
+async def test_prompt_scores_are_refused_where_lora_would_kill_the_worker(engine, targets):
+    from diglot.adapters.engines.vllm.config import configure
+    from diglot.adapters.engines.vllm.engine import VllmEngine
+    from diglot.adapters.engines.vllm.launch import describe
+
+    adapters = [LocalAdapter("head", None, 4, targets)]
+    abilities = describe(configure(OPTIONS, adapters), adapters)
+    with pytest.raises(Unsupported, match="lm_head"):
+        await run(VllmEngine(engine._llm, abilities, {}, None), [1, 2], 1, prompt_logprobs=0)
+
+
 def test_the_class_that_serves_v1_also_loads_on_this_releases_v2():
     from vllm import SamplingParams
     from vllm.v1.worker.gpu.sample.logits_processor import build_custom_logits_processors
@@ -172,3 +192,27 @@ async def test_a_bad_start_is_one_line(changes, cause):
     with pytest.raises(StartupError, match=cause) as failure:
         await start(replace(OPTIONS, **changes))
     assert "\n" not in str(failure.value)
+
+
+# The last two tests spoil the shared engine.
+
+
+async def test_an_adapter_that_vllm_cannot_load_fails_start_up(engine, adapter, tmp_path):
+    from diglot.adapters.engines.vllm.launch import load_adapters
+
+    shutil.copy(adapter.folder / "adapter_config.json", tmp_path)
+    sources = LoraAdapter("odd", str(adapter.folder)), LoraAdapter("empty", str(tmp_path))
+    with pytest.raises(StartupError, match="cannot load LoRA adapter 'empty'"):
+        await load_adapters(engine._llm, [fetch_adapter(source) for source in sources])
+
+
+async def test_closing_ends_the_jobs_that_are_running(engine):
+    stream = engine.generate(Job(prompt_ids=[1], max_tokens=1000, sampling=GREEDY))
+    await anext(stream)
+    await engine.close()
+    with pytest.raises(Unavailable, match="shutting down"):
+        async for _ in stream:
+            pass
+    with pytest.raises(Unavailable, match="shutting down"):
+        await run(engine, [1], 1)
+    assert engine.health == "dead"

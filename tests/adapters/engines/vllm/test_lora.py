@@ -6,13 +6,13 @@ from diglot.schemas.errors import StartupError
 
 
 def test_a_hub_adapter_is_fetched_at_its_revision(tmp_path, monkeypatch):
-    (tmp_path / "adapter_config.json").write_text('{"r": 24}')
+    (tmp_path / "adapter_config.json").write_text('{"r": 24, "target_modules": ["a.q_proj"]}')
     snapshots = {("org/tuned", "v2"): str(tmp_path)}
     monkeypatch.setattr(
         lora, "snapshot_download", lambda repo, revision, **_: snapshots[repo, revision]
     )
     fetched = lora.fetch_adapter(LoraAdapter("tuned", "org/tuned", "v2"))
-    assert fetched == lora.LocalAdapter("tuned", tmp_path, 24)
+    assert fetched == lora.LocalAdapter("tuned", tmp_path, 24, ("q_proj",))
 
 
 @pytest.mark.parametrize("config", [None, "{", "{}", "[]"])
