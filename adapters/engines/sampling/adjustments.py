@@ -1,19 +1,18 @@
 """The steps that can change the likeliest token, and so also act on greedy rows."""
 
 import math
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from diglot.adapters.engines.sampling.batch import History, RowPrefix, RowSampling, column, stage
+from diglot.adapters.engines.sampling.batch import History, RowPrefix, Rows, column, stage
 from diglot.adapters.engines.sampling.watermark import GREEN_BIAS, green_list
 
 # Past this a penalty would overflow float32, and could rule out a token that a mask requires.
 _STRONGEST_PENALTY = 1e20
 
 
-def force_prefix(logits: Tensor, rows: Sequence[RowSampling], history: History) -> Tensor:
+def force_prefix(logits: Tensor, rows: Rows, history: History) -> Tensor:
     for place, row in enumerate(rows):
         if row.prefix is not None:
             written = _bytes_written(row.prefix, history, place)
@@ -39,28 +38,28 @@ def _mask_to_prefix(logits: Tensor, prefix: RowPrefix, written: Tensor) -> Tenso
     return torch.where(masked.amax() == -math.inf, logits, masked)
 
 
-def add_bias(logits: Tensor, rows: Sequence[RowSampling]) -> Tensor:
+def add_bias(logits: Tensor, rows: Rows) -> Tensor:
     for place, row in enumerate(rows):
         if row.bias is not None:
             logits[place].index_add_(0, *row.bias)
     return logits
 
 
-def penalise_repetition(logits: Tensor, rows: Sequence[RowSampling], history: History) -> Tensor:
+def penalise_repetition(logits: Tensor, rows: Rows, history: History) -> Tensor:
     penalty = column([row.sampling.repetition_penalty for row in rows], logits)
     penalty = penalty.clamp(1 / _STRONGEST_PENALTY, _STRONGEST_PENALTY)
     seen = history.counts(logits.shape[1], with_prompt=True) > 0
     return torch.where(seen, torch.where(logits < 0, logits * penalty, logits / penalty), logits)
 
 
-def penalise_output(logits: Tensor, rows: Sequence[RowSampling], history: History) -> Tensor:
+def penalise_output(logits: Tensor, rows: Rows, history: History) -> Tensor:
     counts = history.counts(logits.shape[1], with_prompt=False)
     logits -= counts * column([row.sampling.frequency_penalty for row in rows], logits)
     logits -= counts.clamp_(max=1) * column([row.sampling.presence_penalty for row in rows], logits)
     return logits
 
 
-def favour_green(logits: Tensor, rows: Sequence[RowSampling], history: History) -> Tensor:
+def favour_green(logits: Tensor, rows: Rows, history: History) -> Tensor:
     """The one step that waits for the device, since the lists are drawn on the CPU."""
     lists = [
         green_list(row.sampling.watermark_key or 0, previous, logits.shape[1])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import torch
@@ -47,7 +47,7 @@ class RowSampling:
         self.sampling = sampling
         self.prefix: RowPrefix | None = None
         self.bias: tuple[Tensor, Tensor] | None = None
-        if sampling.forced_prefix and sampling.forced_prefix.allowed:
+        if sampling.forced_prefix is not None:
             self.prefix = RowPrefix(sampling.forced_prefix, vocab_size, device)
         if bias := _within(sampling.logit_bias, vocab_size):
             amounts = torch.tensor(list(bias.values()), dtype=torch.float32)
@@ -62,6 +62,9 @@ class RowSampling:
             or self.sampling.frequency_penalty != 0
             or self.sampling.watermark_key is not None
         )
+
+
+Rows: TypeAlias = Sequence[RowSampling]
 
 
 @dataclass(frozen=True, slots=True)

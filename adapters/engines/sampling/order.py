@@ -1,13 +1,16 @@
 """The one order of sampling steps, each run on just the rows that use it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import TypeAlias
 
 from torch import Tensor
 
 from diglot.adapters.engines.sampling import adjustments, warpers
-from diglot.adapters.engines.sampling.batch import History, RowSampling, integers
+from diglot.adapters.engines.sampling.batch import History, Rows, integers
 from diglot.schemas.engine import Sampling
+
+_Uses: TypeAlias = Callable[[Sampling], bool]
 
 SCRATCH_BYTES = 256 * 2**20
 # Upper bounds on what is alive at once: the typical filter's sorts, and counting a history.
@@ -21,7 +24,7 @@ def rows_per_chunk(vocab_size: int, history_width: int = 0) -> int:
     return max(1, SCRATCH_BYTES // row_bytes)
 
 
-def apply_sampling(logits: Tensor, rows: Sequence[RowSampling], history: History | None) -> Tensor:
+def apply_sampling(logits: Tensor, rows: Rows, history: History | None) -> Tensor:
     """New [rows, vocab] logits to draw from or, where the temperature is 0, to take the best of.
 
     Every row comes back with a finite logit, and with no NaN or +inf. `history` may be None
@@ -54,50 +57,35 @@ def _repair(logits: Tensor) -> Tensor:
 class _Batch:
     """Hands each step the logits of the rows that use it, which it is free to overwrite."""
 
-    def __init__(self, logits: Tensor, rows: Sequence[RowSampling], history: History | None):
+    def __init__(self, logits: Tensor, rows: Rows, history: History | None) -> None:
         self.logits = logits
         self.changed = False
         self._rows = rows
         self._history = history
 
-    def run(
-        self,
-        step: Callable[[Tensor, Sequence[RowSampling]], Tensor],
-        uses: Callable[[Sampling], bool],
-    ) -> None:
-        places = [place for place, row in enumerate(self._rows) if uses(row.sampling)]
-        self._run_on(places, lambda logits, rows, _: step(logits, rows))
+    def run(self, step: Callable[[Tensor, Rows], Tensor], uses: _Uses) -> None:
+        if rows := [row for row in self._rows if uses(row.sampling)]:
+            index = self._index(uses)
+            self._put(index, step(self._take(index), rows))
 
     def run_with_history(
-        self,
-        step: Callable[[Tensor, Sequence[RowSampling], History], Tensor],
-        uses: Callable[[Sampling], bool],
+        self, step: Callable[[Tensor, Rows, History], Tensor], uses: _Uses
     ) -> None:
-        def with_history(
-            logits: Tensor, rows: Sequence[RowSampling], index: Tensor | None
-        ) -> Tensor:
+        if rows := [row for row in self._rows if uses(row.sampling)]:
             if self._history is None:
                 raise ValueError("a row needs its history, and none was given")
-            return step(
-                logits, rows, self._history if index is None else self._history.select(index)
-            )
+            index = self._index(uses)
+            history = self._history if index is None else self._history.select(index)
+            self._put(index, step(self._take(index), rows, history))
 
-        rows = enumerate(self._rows)
-        self._run_on(
-            [i for i, row in rows if uses(row.sampling) and row.needs_history], with_history
-        )
+    def _index(self, uses: _Uses) -> Tensor | None:
+        """None stands for all rows, which need no copy."""
+        places = [place for place, row in enumerate(self._rows) if uses(row.sampling)]
+        return None if len(places) == len(self._rows) else integers(places, self.logits.device)
 
-    def _run_on(
-        self,
-        places: list[int],
-        step: Callable[[Tensor, Sequence[RowSampling], Tensor | None], Tensor],
-    ) -> None:
-        if not places:
-            return
+    def _take(self, index: Tensor | None) -> Tensor:
+        return self.logits if index is None else self.logits[index]
+
+    def _put(self, index: Tensor | None, logits: Tensor) -> None:
+        self.logits = logits if index is None else self.logits.index_copy_(0, index, logits)
         self.changed = True
-        if len(places) == len(self._rows):
-            self.logits = step(self.logits, self._rows, None)
-            return
-        index = integers(places, self.logits.device)
-        rows = [self._rows[place] for place in places]
-        self.logits.index_copy_(0, index, step(self.logits[index], rows, index))

@@ -1,52 +1,64 @@
 """The steps that shape the distribution of sampled rows. Each keeps what transformers' keeps."""
 
 import math
-from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from diglot.adapters.engines.sampling.batch import RowSampling, column, integers
+from diglot.adapters.engines.sampling.batch import Rows, column, integers
 
 # Beyond these float32 gives 0/0 or loses the order of the tokens, and no draw could differ.
 _COLDEST, _HOTTEST = 1e-30, 1e30
 
 
-def scale_by_temperature(logits: Tensor, rows: Sequence[RowSampling]) -> Tensor:
+def scale_by_temperature(logits: Tensor, rows: Rows) -> Tensor:
     temperature = column([row.sampling.temperature for row in rows], logits)
     # With the best token at 0, only the others can overflow, and only downwards.
     logits -= logits.amax(1, keepdim=True)
     return logits.div_(temperature.clamp(_COLDEST, _HOTTEST))
 
 
-def keep_min_p(logits: Tensor, rows: Sequence[RowSampling]) -> Tensor:
+def keep_min_p(logits: Tensor, rows: Rows) -> Tensor:
     share = column([min(row.sampling.min_p, 1) for row in rows], logits)
     probabilities = logits.softmax(1)
     floor = share * probabilities.amax(1, keepdim=True)
     return logits.masked_fill_(probabilities < floor, -math.inf)
 
 
-def keep_top_k(logits: Tensor, rows: Sequence[RowSampling]) -> Tensor:
+def keep_top_k(logits: Tensor, rows: Rows) -> Tensor:
     ranks = [min(row.sampling.top_k, logits.shape[1]) - 1 for row in rows]
     best = logits.topk(max(ranks) + 1).values
     floor = best.gather(1, integers(ranks, logits.device)[:, None])
     return logits.masked_fill_(logits < floor, -math.inf)
 
 
-def keep_top_p(logits: Tensor, rows: Sequence[RowSampling]) -> Tensor:
+def keep_top_p(logits: Tensor, rows: Rows) -> Tensor:
     tail = column([1 - row.sampling.top_p for row in rows], logits)
-    ascending, order = logits.sort()
-    dropped = ascending.softmax(1).cumsum(1) <= tail
-    dropped[:, -1].fill_(False)
-    return logits.masked_fill_(torch.empty_like(dropped).scatter_(1, order, dropped), -math.inf)
+    ascending = _sorted(logits)
+    cut = (ascending.softmax(1).cumsum(1)[:, :-1] <= tail).sum(1, keepdim=True)
+    floor = ascending.gather(1, cut)
+    # transformers leaves a cut through equal logits to its sort. Here the lowest ids stay.
+    kept, tied = logits > floor, logits == floor
+    kept |= tied & (tied.cumsum(1) <= logits.shape[1] - cut - kept.sum(1, keepdim=True))
+    return logits.masked_fill_(~kept, -math.inf)
 
 
-def keep_typical(logits: Tensor, rows: Sequence[RowSampling]) -> Tensor:
+def keep_typical(logits: Tensor, rows: Rows) -> Tensor:
     mass = column([row.sampling.typical_p for row in rows], logits)
     logprobs = logits.log_softmax(1)
     entropy = -(logprobs * logprobs.exp()).nansum(1, keepdim=True)
     distance = (logprobs + entropy).abs_()
-    ascending, order = distance.sort()
+    order = _argsort(distance)
     short = (logits.gather(1, order).softmax(1).cumsum(1) < mass).sum(1, keepdim=True)
-    ceiling = ascending.gather(1, short.clamp(max=logits.shape[1] - 1))
+    ceiling = distance.gather(1, order.gather(1, short.clamp(max=logits.shape[1] - 1)))
     return logits.masked_fill_(distance > ceiling, -math.inf)
+
+
+# On a CPU numpy sorts several times faster than torch, and the sort is most of a filter's cost.
+def _sorted(values: Tensor) -> Tensor:
+    return torch.from_numpy(np.sort(values.numpy())) if values.is_cpu else values.sort().values
+
+
+def _argsort(values: Tensor) -> Tensor:
+    return torch.from_numpy(values.numpy().argsort()) if values.is_cpu else values.argsort()

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
@@ -17,7 +16,7 @@ class GrowingLayer(DynamicLayer):
     """
 
     def __init__(self, window: int | None) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.window = window
         self.is_sliding = window is not None
         self._buffers: list[Tensor] = []
@@ -110,7 +109,7 @@ def attention_windows(cache: object, length: int) -> list[int | None] | None:
     plain = all(
         type(layer) in (DynamicLayer, DynamicSlidingWindowLayer)
         and isinstance(layer, DynamicLayer)
-        and isinstance(layer.keys, torch.Tensor)
+        and isinstance(layer.keys, Tensor)
         and layer.keys.ndim == 4
         and layer.get_seq_length() == length
         for layer in cache.layers

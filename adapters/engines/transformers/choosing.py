@@ -24,10 +24,8 @@ def choose(
     tokens = [_draw(row, run) for row, run in zip(processed, runs, strict=True)]
     reported = raw if mode == "raw" else processed
     return [
-        (int(token), None if count is None else score(row[None], token[None], count)[0])
-        for row, token, count in zip(
-            reported, tokens, (run.job.logprobs for run in runs), strict=True
-        )
+        (int(token), _score_if_asked(row, token, run.job.logprobs))
+        for row, token, run in zip(reported, tokens, runs, strict=True)
     ]
 
 
@@ -40,6 +38,10 @@ def score(logits: Tensor, ids: Tensor, count: int) -> list[Score]:
     return [
         (logprob, list(zip(*top, strict=True))) for logprob, top in zip(chosen, tops, strict=True)
     ]
+
+
+def _score_if_asked(logits: Tensor, token: Tensor, count: int | None) -> Score | None:
+    return None if count is None else score(logits[None], token[None], count)[0]
 
 
 def _without_early_ends(logits: Tensor, runs: Sequence[Run]) -> Tensor:

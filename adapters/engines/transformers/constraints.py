@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -75,7 +75,7 @@ class ConstraintCompiler:
 
         abilities = self._abilities
         try:
-            tokenizer = AutoTokenizer.from_pretrained(
+            tokenizer: Any = AutoTokenizer.from_pretrained(
                 abilities.tokenizer,
                 revision=abilities.revision,
                 trust_remote_code=self._trust_remote_code,

@@ -36,7 +36,7 @@ class TransformersEngine:
     def __init__(self, model: Model, abilities: Abilities, options: EngineOptions) -> None:
         self.abilities = abilities
         self.unfinished = 0
-        """The runs that the model's thread held after its last turn."""
+        """How many runs the model's thread holds, as of its latest turn."""
         self._model = model
         self._compiler = ConstraintCompiler(abilities, options.trust_remote_code)
         self._loop = asyncio.get_running_loop()
@@ -100,6 +100,7 @@ class TransformersEngine:
     def _work(self) -> None:
         try:
             while self._admit_arrivals():
+                self.unfinished = self._scheduler.unfinished
                 self._scheduler.take_turn()
                 self.unfinished = self._scheduler.unfinished
         except Exception:

@@ -31,7 +31,8 @@ class Model:
         self.chunk_size = chunk_size or (128 if self.device.type == "cpu" else 512)
         self._network = network
         self._inputs = set(inspect.signature(network.forward).parameters)
-        self._cache_name = next((name for name in ALL_CACHE_NAMES if name in self._inputs), None)
+        cache_names = (name for name in ALL_CACHE_NAMES if name in self._inputs)
+        self._cache_name: str = next(cache_names, "past_key_values")
         self._rope_switch = _rope_switch(network)
         self._windows: list[int | None] | None = None
 
@@ -62,8 +63,14 @@ class Model:
         """
         if cache is None and self._windows is not None:
             cache = GrowingCache(self._windows)
-        tokens = torch.tensor(ids, device=self.device)
-        output = self._network(input_ids=tokens, **self._options(tokens, past, cache, keep_all))
+        offered: dict[str, Any] = {
+            "input_ids": torch.tensor(ids, device=self.device),
+            "use_cache": True,
+            "logits_to_keep": 0 if keep_all else 1,
+            self._cache_name: cache,
+            **self._places(past, len(ids[0])),
+        }
+        output = self._network(**{name: offered[name] for name in self._inputs if name in offered})
         logits = output.logits if keep_all else output.logits[:, -1:]
         return logits.float(), output.get(self._cache_name)
 
@@ -78,21 +85,13 @@ class Model:
         """Whether a cache of `past` tokens is of no use to the next one."""
         return not self._caches or past == self._rope_switch
 
-    def _options(
-        self, tokens: Tensor, past: Sequence[int], cache: Any, keep_all: bool
-    ) -> dict[str, Any]:
-        offered = {"use_cache": True, "logits_to_keep": 0 if keep_all else 1}
-        options: dict[str, Any] = {name: offered[name] for name in offered.keys() & self._inputs}
-        if self._cache_name is not None:
-            options[self._cache_name] = cache
-        count, widest = tokens.shape[1], max(past)
+    def _places(self, past: Sequence[int], count: int) -> dict[str, Tensor]:
         starts = torch.tensor(past, device=self.device)[:, None]
-        if "position_ids" in self._inputs:
-            options["position_ids"] = starts + torch.arange(count, device=self.device)
-        if min(past) < widest:
-            places = torch.arange(widest + count, device=self.device)
-            options["attention_mask"] = (places >= widest - starts).long()
-        return options
+        inputs = {"position_ids": starts + torch.arange(count, device=self.device)}
+        if min(past) < (widest := max(past)):
+            columns = torch.arange(widest + count, device=self.device)
+            inputs["attention_mask"] = (columns >= widest - starts).long()
+        return inputs
 
     def _agrees(self, trial: Callable[[], Tensor], expected: Tensor) -> bool:
         """Whether another way to read the trial ids gives the same logits, rounding apart."""

@@ -35,7 +35,7 @@ class Scheduler:
     @property
     def unfinished(self) -> int:
         """How many runs it still holds."""
-        return sum(len(work.runs) for work in (*self._readings, *self._batches))
+        return sum(len(r.runs) for r in self._readings) + sum(len(b.runs) for b in self._batches)
 
     def admit(self, run: Run) -> None:
         shared = next((reading for reading in self._readings if reading.serves(run)), None)

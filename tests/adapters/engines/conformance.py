@@ -131,21 +131,22 @@ class EngineConformance:
         result = await run(engine, prompt, 10)
         assert result == Result(judge.greedy(prompt, 10, eos_token_id=None), finish="length")
 
-    async def test_end_ids_min_tokens_and_ignore_eos(self, engine, judge, colours):
-        plain = judge.greedy(colours, 4)
-        end = plain[1]
-        ends = {"end_ids": frozenset({end, 7})}
+    async def test_end_ids_min_tokens_and_ignore_eos(self, engine, judge):
+        prompt = judge.encode("Monday Tuesday Wednesday Thursday")
+        plain = judge.greedy(prompt, 4, eos_token_id=None)
+        assert plain[0] != plain[1]
+        ends = {"end_ids": frozenset({plain[1], 7})}
         ended, at_limit, reached, ignored, delayed, delayed_and_ignored = await asyncio.gather(
-            run(engine, colours, 4, **ends),
-            run(engine, colours, 2, **ends),
-            run(engine, colours, 4, min_tokens=1, **ends),
-            run(engine, colours, 4, ignore_eos=True, **ends),
-            run(engine, colours, 2, min_tokens=2, **ends),
-            run(engine, colours, 2, min_tokens=2, ignore_eos=True, **ends),
+            run(engine, prompt, 4, **ends),
+            run(engine, prompt, 2, **ends),
+            run(engine, prompt, 4, min_tokens=1, **ends),
+            run(engine, prompt, 4, ignore_eos=True, **ends),
+            run(engine, prompt, 2, min_tokens=2, **ends),
+            run(engine, prompt, 2, min_tokens=2, ignore_eos=True, **ends),
         )
         assert ended == at_limit == reached == Result(plain[:2], finish="end")
         assert ignored == Result(plain, finish="length")
-        runner_up = judge.top([*colours, plain[0]], 2)[1][0]
+        runner_up = judge.top([*prompt, plain[0]], 2)[1][0]
         assert delayed == delayed_and_ignored == Result([plain[0], runner_up], finish="length")
 
     async def test_only_the_jobs_end_ids_end_the_text(self, engine, judge, colours):
@@ -226,6 +227,14 @@ class EngineConformance:
         sampling = replace(GREEDY, logit_bias=bias, presence_penalty=2, frequency_penalty=2)
         assert (await run(engine, colours, 1, sampling)).ids == [first]
 
+    async def test_frequency_counts_and_presence_does_not(self, engine, judge, colours):
+        bias = shares_of(judge, colours, [0.6, 0.4])
+        sampling = replace(GREEDY, logit_bias=bias, presence_penalty=-2, frequency_penalty=2)
+        swapped = replace(sampling, presence_penalty=2, frequency_penalty=-2)
+        ids = (await run(engine, colours, 8, sampling)).ids
+        assert ids == best_ids(judge, colours, ids, sampling)
+        assert ids != best_ids(judge, colours, ids, swapped)
+
     async def test_the_repetition_penalty_scales_the_bias(self, engine, judge, colours):
         bias = bias_to(judge, colours, {colours[0]: 10, 1000: -20})
         sampling = replace(GREEDY, logit_bias=bias, repetition_penalty=2)
@@ -255,7 +264,7 @@ class EngineConformance:
             ({"temperature": 0.5, "top_p": 0.75}, [0.35, 0.3, 0.15, 0.1, 0.1], {0, 1}),
             ({"min_p": 0.7, "top_p": 0.6}, [0.27, 0.25, 0.23, 0.13, 0.12], {0, 1}),
             ({"top_k": 3, "top_p": 0.6}, [0.22, 0.21, 0.2, 0.19, 0.18], {0, 1}),
-            ({"top_p": 0.7, "typical_p": 0.6}, [0.3, 0.25, 0.2, 0.13, 0.12], {0, 1}),
+            ({"top_p": 0.7, "typical_p": 0.3}, [0.3, 0.25, 0.2, 0.13, 0.12], {1}),
         ],
         ids=lambda value: " then ".join(value) if isinstance(value, dict) else "",
     )

@@ -96,11 +96,27 @@ def test_each_row_of_a_mixed_batch_is_as_transformers_makes_it(rows, seed):
     assert torch.equal(logits, noise(len(rows), seed))
 
 
-@pytest.mark.parametrize("name", ["top_k", "top_p", "min_p", "typical_p"])
+@pytest.mark.parametrize("name", ["top_k", "min_p", "typical_p"])
 def test_ties_are_cut_as_transformers_cuts_them(name):
     row = Sampling(**{name: 7 if name == "top_k" else 0.6}), [1], []
     logits = noise(1).round()
     assert kept_ids(sample(logits, [row])[0]) == kept_ids(process(logits[0], *row))
+
+
+def test_top_p_keeps_as_many_ties_as_transformers_and_prefers_low_ids():
+    row = Sampling(top_p=0.26), [1], []
+    logits = torch.zeros(1, VOCAB)
+    assert kept_ids(sample(logits, [row])[0]) == set(range(11))
+    assert len(kept_ids(process(logits[0], *row))) == 11
+
+
+@pytest.mark.parametrize("share", [0.05, 0.5, 0.9, 0.999])
+def test_a_real_vocabulary_full_of_ties_keeps_the_same_logits(share):
+    row = Sampling(top_p=share, typical_p=share), [1], []
+    logits = 3 * torch.randn(1, 49152, generator=torch.Generator().manual_seed(0))
+    logits = logits.bfloat16().float()
+    actual, expected = sample(logits, [row])[0], process(logits[0], *row)
+    assert torch.equal(actual.sort().values, expected.sort().values)
 
 
 @given(batches(extreme, any_ids), st.lists(st.floats(width=32), min_size=1, max_size=3))
@@ -187,7 +203,7 @@ def test_a_step_runs_only_on_the_rows_that_use_it():
 
     values = Sampling(), Sampling(typical_p=0.5), Sampling(temperature=0, top_p=0.5)
     with Watch():
-        sample(noise(3), [(sampling, [1], []) for sampling in values])
+        sample(noise(3).to("meta"), [(sampling, [1], []) for sampling in values], "meta")
     assert sorted_rows == [1]
 
 

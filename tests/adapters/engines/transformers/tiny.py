@@ -40,6 +40,8 @@ BATCHING = {
 TAKING_TURNS = {
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2, "state_size": 4},
     "lfm2": _LLAMA | {"layer_types": ["conv", "full_attention"]},
+    "bamba": _LLAMA
+    | {"attn_layer_indices": [1], "mamba_n_heads": 4, "mamba_d_state": 4, "mamba_chunk_size": 8},
     "openai-gpt": _GPT,
     "bart": {"d_model": 32, "decoder_layers": 2, "encoder_layers": 2, "decoder_ffn_dim": 48},
     "phi3": _LLAMA | {"original_max_position_embeddings": 20, "rope_parameters": _LONG_ROPE},
