@@ -28,7 +28,7 @@ class RowsV1:
             self._put(place, None)
         for place, params, prompt, output in change.added:
             row = self._read(params)
-            self._put(place, row and _Request(row, np.array(prompt or (), np.int64), output))
+            self._put(place, _Request(row, np.array(prompt or ()), output) if row else None)
         for source, target, direction in change.moved:
             moved, displaced = self._requests.get(source), self._requests.get(target)
             self._put(source, displaced if direction.name == "SWAP" else None)

@@ -72,5 +72,5 @@ def _rows_of(places: Tensor, depth: int, ctx: Any) -> Tensor:
     """[requests, depth] row numbers. A request with fewer rows repeats its last."""
     owned = ctx.expanded_idx_mapping == ctx.idx_mapping[places][:, None]
     offsets = torch.arange(depth, device=places.device).minimum(owned.sum(1, keepdim=True) - 1)
-    wanted = owned[:, None, :] & (ctx.expanded_local_pos == offsets[:, :, None])
+    wanted: Tensor = owned[:, None, :] & (ctx.expanded_local_pos == offsets[:, :, None])
     return wanted.to(torch.uint8).argmax(2)

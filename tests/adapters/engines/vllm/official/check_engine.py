@@ -156,6 +156,8 @@ async def test_a_traceparent_reaches_the_core(engine, monkeypatch):
     core, sent = engine._llm.engine_core, []
     send = core.add_request_async
     monkeypatch.setattr(core, "add_request_async", lambda new: sent.append(new) or send(new))
+    # vLLM drops the header unless it traces. Its exporter is set up only at start-up.
+    monkeypatch.setattr(engine._llm.observability_config, "otlp_traces_endpoint", "on")
     traceparent = f"00-{'1' * 32}-{'2' * 16}-01"
     await run(engine, PROMPT, 1, traceparent=traceparent)
     assert sent[0].trace_headers == {"traceparent": traceparent}
