@@ -91,6 +91,10 @@ class Delta:
     def full_text(self) -> str:
         return self.opening.text + self.text if self.opening else self.text
 
+    @property
+    def all_tokens(self) -> Sequence[Token]:
+        return [*self.opening.tokens, *self.tokens] if self.opening else self.tokens
+
 
 @dataclass(slots=True)
 class Usage:

@@ -59,6 +59,8 @@ class CompletionRequest:
     user: str | None = None
 
     min_new_tokens: int = 0
+    must_fit: int | None = None
+    """When set, only this many of `max_new_tokens` have to fit the context."""
     min_p: float = 0.0
     ignore_eos: bool = False
     keep_stop_text: bool = False

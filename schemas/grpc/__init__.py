@@ -1,0 +1,1 @@
+"""The gRPC interface. `make proto` writes the Python files from completion.proto."""

@@ -1,0 +1,91 @@
+"""The generation fields, which every dialect takes under every one of their names."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, StrictBool
+
+from diglot.schemas.wire.values import (
+    NUMERIC,
+    Biases,
+    Count,
+    Penalty,
+    PositiveCount,
+    Share,
+    Stops,
+    WireModel,
+)
+
+
+class OutputFormat(WireModel):
+    """TGI's `grammar`, OpenAI's `response_format`, or huggingface_hub's blend of the two."""
+
+    type: Literal["text", "regex", "json", "json_object", "json_schema"]
+    value: Any = None
+    json_schema: dict[str, Any] | None = None
+
+
+class GenerationFields(WireModel):
+    suffix: str | None = Field(None, description="Text after the gap that the model fills in.")
+    max_new_tokens: Count | None = Field(None, description="0 only scores the prompt.")
+    min_new_tokens: Count | None = None
+    max_time: Annotated[float, Field(gt=0), NUMERIC] | None = Field(None, description="Seconds.")
+    truncate: PositiveCount | None = Field(None, description="Keep the prompt's last n tokens.")
+    token_healing: bool | None = None
+
+    do_sample: bool | None = None
+    temperature: Annotated[float, Field(ge=0), NUMERIC] | None = Field(
+        None, description="0 is greedy, whatever else is set."
+    )
+    top_k: Annotated[int, Field(ge=-1), NUMERIC] | None = Field(None, description="0, -1: off.")
+    top_p: Share | None = None
+    min_p: Share | None = None
+    typical_p: Annotated[float, Field(gt=0, le=1), NUMERIC] | None = None
+    seed: Annotated[int, Field(ge=-(2**63), lt=2**64), NUMERIC] | None = None
+    n: PositiveCount | None = None
+    best_of: PositiveCount | None = None
+
+    # Past these bounds a penalised logit can overflow float32.
+    repetition_penalty: Annotated[float, Field(ge=1e-6, le=1e6), NUMERIC] | None = None
+    presence_penalty: Penalty | None = None
+    frequency_penalty: Penalty | None = None
+    logit_bias: Biases | None = Field(None, description="By token id: a map, or a list.")
+    watermark: bool | None = None
+    grammar: OutputFormat | None = None
+
+    stop: Stops | None = None
+    include_stop_str_in_output: bool | None = None
+    ignore_eos: bool | None = None
+
+    logprobs: Count | StrictBool | None = Field(None, description="Alternatives for each token.")
+    echo: bool | None = None
+    return_full_text: bool | None = None
+    adapter_id: str | None = None
+    user: str | None = Field(None, description="Goes into the request log.")
+
+    max_tokens: Count | None = None
+    max_completion_tokens: Count | None = None
+    min_tokens: Count | None = None
+    truncate_prompt_tokens: PositiveCount | None = None
+    num_return_sequences: PositiveCount | None = None
+    frequence_penalty: Penalty | None = None
+    response_format: OutputFormat | None = None
+    stop_sequences: Stops | None = None
+    top_logprobs: Count | None = None
+    top_n_tokens: Count | None = None
+
+
+FIELD_OF = {name: name for name in GenerationFields.model_fields} | {
+    "max_tokens": "max_new_tokens",
+    "max_completion_tokens": "max_new_tokens",
+    "min_tokens": "min_new_tokens",
+    "truncate_prompt_tokens": "truncate",
+    "num_return_sequences": "n",
+    "frequency_penalty": "frequence_penalty",
+    "grammar": "constraint",
+    "response_format": "constraint",
+    "stop_sequences": "stop",
+    "include_stop_str_in_output": "keep_stop_text",
+    "top_logprobs": "logprobs",
+    "top_n_tokens": "logprobs",
+}
+"""The `CompletionRequest` field behind each name."""

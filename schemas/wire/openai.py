@@ -1,0 +1,102 @@
+"""The bodies of OpenAI's completions and chat routes, with what TGI and vLLM add to them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from diglot.schemas.wire.fields import GenerationFields
+from diglot.schemas.wire.values import Prompts, WireModel
+
+
+class StreamOptions(WireModel):
+    include_usage: bool | None = None
+    include_obfuscation: bool | None = None
+
+
+class OpenAIFields(GenerationFields):
+    model: str | None = None
+    stream: bool | None = None
+    stream_options: StreamOptions | None = None
+
+
+class CompletionBody(OpenAIFields):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"prompt": "The sky is", "max_tokens": 20}]}
+    )
+
+    prompt: Prompts
+
+
+class TextPart(WireModel):
+    type: Literal["text"]
+    text: str
+
+
+def _joined(content: Any) -> Any:
+    if not isinstance(content, list):
+        return content
+    for part in content:
+        kind = part.get("type") if isinstance(part, dict) else None
+        if kind not in ("text", None):
+            raise ValueError(f"has a part of type {kind!r:.40}, and only text is supported")
+        if kind is None or not isinstance(part.get("text"), str):
+            raise ValueError('must be a string, or a list of {"type": "text", "text": "..."}')
+    return "".join(part["text"] for part in content)
+
+
+class CalledFunction(WireModel):
+    name: str
+    arguments: str | dict[str, Any] | None = None
+    description: str | None = None
+    parsed_arguments: Any = None
+    """The OpenAI SDK adds this to the replies that it parses, and users send those back."""
+
+
+class CalledTool(WireModel):
+    id: str | int | None = None
+    type: Literal["function"] | None = None
+    index: int | None = None
+    function: CalledFunction
+
+
+class ChatMessage(WireModel):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: (
+        Annotated[str, BeforeValidator(_joined, json_schema_input_type=str | list[TextPart])] | None
+    ) = None
+    name: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[CalledTool] | None = None
+    tool_call_id: str | int | None = None
+
+
+class Function(WireModel):
+    name: Annotated[str, Field(min_length=1)]
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+    arguments: dict[str, Any] | None = None
+    """TGI's name for `parameters`."""
+    strict: bool | None = None
+
+
+class FunctionTool(WireModel):
+    type: Literal["function"] | None = None
+    function: Function
+
+
+class ChatBody(OpenAIFields):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [{"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 20}]
+        }
+    )
+
+    messages: Annotated[list[ChatMessage], Field(min_length=1)]
+    tools: list[FunctionTool] | None = None
+    tool_choice: str | FunctionTool | None = None
+    parallel_tool_calls: bool | None = None
+    tool_prompt: str | None = None
+    chat_template_kwargs: dict[str, Any] | None = None
+    continue_final_message: bool | None = None
+    add_generation_prompt: bool | None = None

@@ -1,0 +1,70 @@
+"""The kinds of value that bodies hold, as leniently as they can be read without guessing."""
+
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+
+
+class WireModel(BaseModel):
+    """Keeps the keys that it does not know, so that each can be reported."""
+
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number, not true or false")
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _keyed_by_id(value: Any) -> Any:
+    """A list's index is the token id. Its zeros, nearly all of it, need no further checks."""
+    if not isinstance(value, list):
+        return value
+    return {token_id: bias for token_id, bias in enumerate(value) if bias != 0 or bias is False}
+
+
+def _is_ids(value: Any) -> bool:
+    return isinstance(value, list) and all(type(item) is int and item >= 0 for item in value)
+
+
+def _prompts(value: Any) -> Any:
+    if isinstance(value, str):
+        return value
+    if _is_ids(value):
+        return tuple(value)
+    if isinstance(value, list) and all(isinstance(item, str) or _is_ids(item) for item in value):
+        return [item if isinstance(item, str) else tuple(item) for item in value]
+    raise ValueError("must be a string, a list of token ids (0 or more), or a list of either")
+
+
+NUMERIC = BeforeValidator(_not_boolean)
+
+Count: TypeAlias = Annotated[int, Field(ge=0, lt=2**31), NUMERIC]
+PositiveCount: TypeAlias = Annotated[int, Field(ge=1, lt=2**31), NUMERIC]
+Share: TypeAlias = Annotated[float, Field(ge=0, le=1), NUMERIC]
+Penalty: TypeAlias = Annotated[float, Field(ge=-2, le=2), NUMERIC]
+TokenId: TypeAlias = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
+
+_Stop: TypeAlias = Annotated[str, Field(min_length=1)]
+Stops: TypeAlias = Annotated[
+    list[_Stop], BeforeValidator(_listed, json_schema_input_type=_Stop | list[_Stop])
+]
+
+_Bias: TypeAlias = Annotated[float, Field(ge=-100, le=100), NUMERIC]
+Biases: TypeAlias = Annotated[
+    dict[Annotated[int, Field(ge=0)], _Bias],
+    BeforeValidator(_keyed_by_id, json_schema_input_type=dict[str, _Bias] | list[_Bias]),
+]
+
+Prompts: TypeAlias = Annotated[
+    str | tuple[int, ...] | list[str | tuple[int, ...]],
+    PlainValidator(
+        _prompts, json_schema_input_type=str | list[TokenId] | list[str | list[TokenId]]
+    ),
+]
+"""One prompt, or a list of them. Ids become a tuple, which tells the two kinds of list apart."""
