@@ -1,0 +1,59 @@
+"""The gRPC message as a `CompletionRequest`."""
+
+from ctypes import c_float
+from typing import Any
+
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.unknown_fields import UnknownFieldSet
+
+from diglot.adapters.dialects.shared.body import validate
+from diglot.adapters.dialects.shared.call import Call, Site
+from diglot.adapters.dialects.shared.draft import Draft
+from diglot.schemas.errors import InvalidRequest
+from diglot.schemas.grpc import completion_pb2
+from diglot.schemas.wire.fields import GenerationFields
+
+_DEFAULT_LENGTH = 16
+_MOST_LOGPROBS = 5
+_FLOAT32_DIGITS = 9
+
+
+def parse_message(raw: bytes, site: Site, *, stream: bool) -> Call:
+    try:
+        message = completion_pb2.CompletionRequest.FromString(raw)
+    except DecodeError as error:
+        raise InvalidRequest(f"the message is no CompletionRequest: {error}") from error
+    if message.logprobs > _MOST_LOGPROBS:
+        raise InvalidRequest(
+            f"`logprobs` must be <= {_MOST_LOGPROBS}. Use `top_n_tokens` for more", "logprobs"
+        )
+    data = {field.name: _plain(value) for field, value in message.ListFields()}
+    prompt = data.pop("prompt", "")
+    data |= {f"field {entry.field_number}": True for entry in UnknownFieldSet(message)}
+    fields = validate(GenerationFields, data)
+    draft = Draft(fields, site, {"constraint": "grammar"})
+    draft.check_keys(fields)
+    draft.give_prompts(prompt, "prompt")
+    samples = draft.active_warper() is not None if fields.do_sample is None else fields.do_sample
+    draft.decide_sampling(samples, "a temperature or a filter turns sampling on")
+    draft.default("max_new_tokens", _DEFAULT_LENGTH, "the default over gRPC")
+    return draft.finish(stream=stream)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, float):
+        return _shortest_decimal(value)
+    if isinstance(value, str | int):
+        return value
+    if isinstance(value, Message):
+        return {field.name: getattr(value, field.name) for field in value.DESCRIPTOR.fields}
+    return dict(value) if hasattr(value, "keys") else list(value)
+
+
+def _shortest_decimal(value: float) -> float:
+    """What the caller wrote: a float32 0.2 arrives as 0.20000000298."""
+    for digits in range(1, _FLOAT32_DIGITS):
+        candidate = float(f"{value:.{digits}g}")
+        if c_float(candidate).value == value:
+            return candidate
+    return float(f"{value:.{_FLOAT32_DIGITS}g}")

@@ -1,0 +1,64 @@
+"""Answers and errors as gRPC messages and status codes."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from grpc import StatusCode
+
+from diglot.adapters.dialects.shared.statuses import look_up
+from diglot.schemas import errors
+from diglot.schemas.events import Delta, FinishReason, Piece, Token, Usage
+from diglot.schemas.grpc import completion_pb2 as pb
+from diglot.schemas.notices import Notice
+from diglot.schemas.request import CompletionRequest
+
+_CODES = {
+    errors.InvalidRequest: StatusCode.INVALID_ARGUMENT,
+    errors.Unauthorized: StatusCode.UNAUTHENTICATED,
+    errors.NotFound: StatusCode.NOT_FOUND,
+    errors.Overloaded: StatusCode.RESOURCE_EXHAUSTED,
+    errors.Unavailable: StatusCode.UNAVAILABLE,
+    errors.ClientLeft: StatusCode.CANCELLED,
+    errors.DiglotError: StatusCode.INTERNAL,
+}
+
+
+def status_code(error: errors.DiglotError) -> StatusCode:
+    return look_up(_CODES, error)
+
+
+def render_response(
+    request: CompletionRequest,
+    deltas: Sequence[Delta],
+    notices: Sequence[Notice],
+    usage: Usage | None,
+) -> pb.CompletionResponse:
+    return pb.CompletionResponse(
+        choices=[_choice(delta, request.logprobs is not None) for delta in deltas],
+        usage=usage and pb.CompletionUsage(**asdict(usage), total_tokens=usage.total_tokens),
+        warnings=[pb.CompletionWarning(**asdict(notice)) for notice in notices],
+    )
+
+
+def _choice(delta: Delta, has_logprobs: bool) -> pb.CompletionChoice:
+    choice = pb.CompletionChoice(text=delta.full_text, index=delta.index)
+    if has_logprobs:
+        choice.tokens.extend(map(_token, delta.all_tokens))
+    if finish := delta.finish:
+        choice.finish_reason = pb.LENGTH if finish.reason is FinishReason.LENGTH else pb.STOP
+        if finish.seed is not None:
+            choice.seed = finish.seed
+    return choice
+
+
+def _token(token: Token) -> pb.CompletionToken:
+    message = _piece(token.piece, token.logprob)
+    message.text_offset = token.offset
+    message.top_tokens.extend(_piece(piece, logprob) for piece, logprob in token.top)
+    return message
+
+
+def _piece(piece: Piece, logprob: float | None) -> pb.CompletionToken:
+    return pb.CompletionToken(
+        id=piece.id, text=piece.text, data=piece.data, special=piece.special, logprob=logprob
+    )

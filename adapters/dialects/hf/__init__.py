@@ -1,0 +1,1 @@
+"""TGI and the old Hugging Face Inference API."""

@@ -1,0 +1,90 @@
+"""The messages and tools of a chat body as a `Chat`."""
+
+import json
+from collections.abc import Mapping
+from typing import Literal
+
+from diglot.schemas.chat import Chat, Message, Tool, ToolCall
+from diglot.schemas.errors import InvalidRequest
+from diglot.schemas.notices import Notice
+from diglot.schemas.wire.openai import CalledTool, ChatBody, ChatMessage, FunctionTool
+
+
+def read_chat(body: ChatBody) -> tuple[Chat, list[Notice]]:
+    messages = tuple(_message(message, place) for place, message in enumerate(body.messages))
+    tools = _tools(body.tools or [])
+    continues = _continues(body, messages[-1])
+    chat = Chat(
+        messages=messages,
+        tools=tuple(tools.values()),
+        tool_choice=_tool_choice(body.tool_choice, tools),
+        parallel_tool_calls=body.parallel_tool_calls is not False,
+        tool_prompt=body.tool_prompt,
+        template_kwargs=body.chat_template_kwargs or {},
+        continue_final_message=continues,
+        add_generation_prompt=not continues and body.add_generation_prompt is not False,
+    )
+    if chat.tool_choice == "auto" and any(tool.function.strict for tool in body.tools or []):
+        message = (
+            "`strict` binds a tool's arguments only when `tool_choice` is required or names it"
+        )
+        return chat, [Notice("strict_not_enforced", "tools", message)]
+    return chat, []
+
+
+def _message(message: ChatMessage, place: int) -> Message:
+    if message.content is None and message.role != "assistant":
+        name = f"messages[{place}].content"
+        raise InvalidRequest(f"`{name}` is required", name)
+    return Message(
+        role="system" if message.role == "developer" else message.role,
+        content=message.content or "",
+        name=message.name,
+        reasoning=message.reasoning or message.reasoning_content,
+        tool_calls=tuple(map(_call, message.tool_calls or ())),
+        tool_call_id=None if message.tool_call_id is None else str(message.tool_call_id),
+    )
+
+
+def _call(call: CalledTool) -> ToolCall:
+    arguments = call.function.arguments or {}
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return ToolCall("" if call.id is None else str(call.id), call.function.name, text)
+
+
+def _tools(given: list[FunctionTool]) -> dict[str, Tool]:
+    functions = [tool.function for tool in given]
+    tools = {f.name: Tool(f.name, f.description, f.parameters or f.arguments) for f in functions}
+    if len(tools) < len(functions):
+        raise InvalidRequest("`tools` has two functions with the same name", "tools")
+    return tools
+
+
+def _tool_choice(
+    choice: str | FunctionTool | None, tools: Mapping[str, Tool]
+) -> Literal["none", "auto", "required"] | Tool:
+    if choice is None or choice == "auto":
+        return "auto" if tools else "none"
+    if choice == "none":
+        return "none"
+    if choice == "required" and tools:
+        return "required"
+    name = choice if isinstance(choice, str) else choice.function.name
+    if name not in tools:
+        problem = "must be none, auto, required or one of `tools`" if tools else "needs `tools`"
+        raise InvalidRequest(f"`tool_choice` {problem}", "tool_choice")
+    return tools[name]
+
+
+def _continues(body: ChatBody, last: Message) -> bool:
+    """As on TGI, a final assistant message is continued unless the caller says otherwise."""
+    can_continue = last.role == "assistant" and not last.tool_calls
+    if body.continue_final_message is None:
+        return can_continue and body.add_generation_prompt is None
+    if body.continue_final_message and (body.add_generation_prompt or not can_continue):
+        raise InvalidRequest(
+            "`continue_final_message` needs `messages` to end in an assistant's text, and cannot "
+            "go with `add_generation_prompt`",
+            "continue_final_message",
+        )
+    return body.continue_final_message

@@ -1,0 +1,29 @@
+"""Errors on the OpenAI routes, in the shape that the calling client can read."""
+
+from typing import Any
+
+from diglot.adapters.dialects.shared.statuses import COMMON, look_up
+from diglot.schemas import errors
+
+_CODES = {
+    errors.ContextExceeded: "context_length_exceeded",
+    errors.Unsupported: "unsupported_parameter",
+    errors.Unauthorized: "invalid_api_key",
+    errors.UnknownModel: "model_not_found",
+    errors.Overloaded: "rate_limit_exceeded",
+    errors.DiglotError: None,
+}
+
+
+def render_error(error: errors.DiglotError, user_agent: str) -> tuple[int, dict[str, Any]]:
+    status, error_type = look_up(COMMON, error)
+    if "hf_hub/" in user_agent:  # huggingface_hub 0.27 crashes on an error that is an object.
+        return status, {"error": error.message, "error_type": error_type}
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    details = {
+        "message": error.message,
+        "type": "rate_limit_error" if status == 429 else kind,
+        "param": error.param,
+        "code": look_up(_CODES, error),
+    }
+    return status, {"error": details, "error_type": error_type}
