@@ -1,0 +1,85 @@
+"""Warnings that say why an answer may surprise, and what to do about it."""
+
+import math
+from collections.abc import Iterator
+
+from diglot.app.pipeline.prompts import EncodedPrompt
+from diglot.app.pipeline.tokenizer import Tokenizer
+from diglot.schemas.events import FinishReason, Token
+from diglot.schemas.notices import Notice
+from diglot.schemas.request import CompletionRequest, Prompt
+
+# Enough of the prompt's end to tokenise it as the whole prompt does.
+_TAIL = 200
+
+
+def diagnose_prompt(
+    request: CompletionRequest,
+    prompt: Prompt,
+    encoded: EncodedPrompt,
+    output_length: int,
+    tokenizer: Tokenizer,
+) -> Iterator[Notice]:
+    if encoded.dropped:
+        yield Notice(
+            "truncated",
+            "truncate",
+            f"`truncate` dropped {encoded.dropped} tokens from the start of `prompt`, and the "
+            f"model sees {len(encoded.ids)}. Raise it to keep more",
+        )
+    if output_length < (request.max_new_tokens or 0):
+        yield Notice(
+            "length_capped",
+            "max_new_tokens",
+            f"the context has room for {output_length} tokens after `prompt`, so the output ends "
+            "there, short of `max_new_tokens`",
+        )
+    if output_length == 0:
+        return
+    is_plain_text = request.suffix is None and not request.token_healing
+    if is_plain_text and isinstance(prompt, str) and _ends_inside_a_token(prompt, tokenizer):
+        yield Notice(
+            "prompt_boundary",
+            "prompt",
+            "`prompt` ends in whitespace that this tokenizer would join to what follows, so the "
+            "model may stop or stray. Set `token_healing` to true, or remove the whitespace",
+        )
+    if request.repetition_penalty > 1:
+        yield Notice(
+            "repetition_penalty_on_prompt",
+            "repetition_penalty",
+            f"`repetition_penalty` also pushes down the {len(set(encoded.ids))} distinct tokens "
+            "of `prompt`, which garbles names and code that must recur. Set it to 1, and use "
+            "`presence_penalty`, which covers only the output",
+        )
+
+
+def diagnose_empty_output(reason: FinishReason, last: Token) -> Notice | None:
+    if reason is FinishReason.STOP_STRING:
+        message = "the output began with a `stop` string. Change it, or set `min_new_tokens`"
+        return Notice("empty_output", "stop", message)
+    if reason is FinishReason.END_OF_TEXT:
+        chance = "" if last.logprob is None else f" (probability {math.exp(last.logprob):.1%})"
+        return Notice(
+            "empty_output",
+            "prompt",
+            f"the model's first token{chance} ended the text, so it takes `prompt` to be "
+            "complete. Set `min_new_tokens`, or `token_healing` if it ends in whitespace",
+        )
+    return None
+
+
+def _ends_inside_a_token(prompt: str, tokenizer: Tokenizer) -> bool:
+    """Whether the prompt's last tokens change once its likely next word is there."""
+    if not prompt[-1].isspace():
+        return False
+    tail = prompt[-_TAIL:]
+    next_word = _next_indent(tail) + "a" if tail.endswith("\n") else "a"
+    alone = tokenizer.encode(tail, add_special_tokens=False)
+    return tokenizer.encode(tail + next_word, add_special_tokens=False)[: len(alone)] != alone
+
+
+def _next_indent(text: str) -> str:
+    line = text.rstrip().rpartition("\n")[2]
+    opens_a_block = line.endswith("{") or (line.endswith(":") and ")" in line)
+    return line[: len(line) - len(line.lstrip())] or ("    " if opens_a_block else "")

@@ -1,0 +1,132 @@
+"""A request while it runs."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator
+
+from diglot.app.pipeline.family import Context, Family
+from diglot.app.pipeline.fold import fold
+from diglot.app.pipeline.plan import Plan
+from diglot.app.pipeline.vocabulary import Vocabulary
+from diglot.schemas.engine import Engine
+from diglot.schemas.errors import ClientLeft, DiglotError, GenerationFailed
+from diglot.schemas.events import Delta, Usage
+
+logger = logging.getLogger("diglot")
+
+
+class Generation:
+    """Iterating yields all the deltas that are ready. Whoever starts one must `close` it.
+
+    The runs are tasks of their own, one for each slot, so that ending them takes no `await`
+    and works from any place where a caller can be lost.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        engine: Engine,
+        vocabulary: Vocabulary,
+        *,
+        slots: int,
+        traceparent: str | None,
+        on_close: Callable[["Generation"], None],
+    ) -> None:
+        self.plan = plan
+        self.slots = slots
+        self.usage = Usage(prompt_tokens=sum(len(part.prompt.ids) for part in plan.prompts))
+        self.error: DiglotError | None = None
+        self.started_at = time.monotonic()
+        self.first_output_at: float | None = None
+        self.finished_at: float | None = None
+        self._on_close = on_close
+        self._ready: list[Delta] = []
+        self._unfinished = len(plan.prompts) * plan.request.n
+        self._waiter: asyncio.Future[None] | None = None
+        self._loop = asyncio.get_running_loop()
+        context = Context(plan, engine, vocabulary, self.usage, self._emit, traceparent)
+        families = [Family(context, index) for index in range(len(plan.prompts))]
+        runs = [(family, place) for family in families for place in range(family.run_count)]
+        queue = iter(runs)
+        self._workers = [self._loop.create_task(self._work(queue)) for _ in runs[:slots]]
+
+    @property
+    def mean_output_length(self) -> int:
+        return self.usage.completion_tokens // self.plan.request.sequences
+
+    @property
+    def logprob_entries(self) -> int:
+        """At most how many the answer holds so far, which is what makes it slow to render."""
+        request = self.plan.request
+        scored = self.usage.completion_tokens
+        if request.score_prompt:
+            scored += self.usage.prompt_tokens * request.best_of
+        return 0 if request.logprobs is None else scored * (request.logprobs + 1)
+
+    def __aiter__(self) -> "Generation":
+        return self
+
+    async def __anext__(self) -> list[Delta]:
+        while not self._ready:
+            if self.error:
+                raise self.error
+            if not self._unfinished:
+                raise StopAsyncIteration
+            self._waiter = self._loop.create_future()
+            await self._waiter
+        ready, self._ready = self._ready, []
+        return ready
+
+    async def choices(self) -> list[Delta]:
+        """The whole answer."""
+        return fold([delta async for ready in self for delta in ready])
+
+    async def wait_for_output(self, seconds: float) -> None:
+        """Wait for a first delta, without taking it. An error that comes first is raised."""
+        if not self._ready and not self.error:
+            self._waiter = self._loop.create_future()
+            timer = self._loop.call_later(seconds, self._wake)
+            try:
+                await self._waiter
+            finally:
+                timer.cancel()
+        if self.error and not self._ready:
+            raise self.error
+
+    def abort(self, error: DiglotError) -> None:
+        """End the runs that are left. The reader gets what is ready, and then the error."""
+        if self._unfinished and not self.error:
+            self.error = error
+            for worker in self._workers:
+                worker.cancel()
+            self._wake()
+
+    def close(self) -> None:
+        if self._unfinished:
+            self.abort(ClientLeft("the client left before the answer was complete"))
+        self._on_close(self)
+
+    async def _work(self, queue: Iterator[tuple[Family, int]]) -> None:
+        try:
+            for family, place in queue:
+                await family.run(place)
+        except DiglotError as error:
+            self.abort(error)
+        except Exception:
+            logger.exception("a run failed")
+            self.abort(GenerationFailed("an internal error; the server's log has the details"))
+
+    def _emit(self, delta: Delta) -> None:
+        if self.first_output_at is None:
+            self.first_output_at = time.monotonic()
+        self._ready.append(delta)
+        if delta.finish:
+            self._unfinished -= 1
+            if not self._unfinished:
+                self.finished_at = time.monotonic()
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)

@@ -1,0 +1,29 @@
+"""One seed for a request, and one for each of its runs."""
+
+import random
+
+_SPAN = 2**64
+_ODD_MULTIPLIER = 0x9E3779B1
+
+
+def draw_seed(runs: int) -> int:
+    """A seed that fits gRPC's int32, with room for every run's."""
+    return random.randrange(2**31 - runs)
+
+
+def seed_of_run(seed: int | None, place: int) -> int | None:
+    """The seed that replays this run alone."""
+    if seed is None:
+        return None
+    return seed + place if seed + place < _SPAN else seed + place - _SPAN
+
+
+def engine_seed(seed: int | None) -> int | None:
+    """Fold a seed into 63 bits: vLLM takes -1 as no seed, and dies of more than int64.
+
+    torch's CPU generator reads only the low 32 bits, so the high ones are mixed into those.
+    """
+    if seed is None:
+        return None
+    high, low = divmod(seed % _SPAN, 2**32)
+    return (high % 2**31) << 32 | (low ^ high * _ODD_MULTIPLIER) % 2**32
