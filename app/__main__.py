@@ -1,0 +1,6 @@
+"""`python -m diglot.app` is the `diglot` command."""
+
+from diglot.app.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

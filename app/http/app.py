@@ -1,0 +1,78 @@
+"""The table of routes, and the application made from it."""
+
+from functools import cache
+from typing import NoReturn
+
+from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.types import ASGIApp
+
+from diglot.app.gateway import Gateway
+from diglot.app.http import status, tokens
+from diglot.app.http.explain import explain
+from diglot.app.http.gate import Gate, allowed_origins
+from diglot.app.http.generate import generate
+from diglot.app.http.openapi import Operation, describe
+from diglot.app.http.playground import playground
+from diglot.app.http.watermark import detect_watermark
+from diglot.schemas.errors import NotFound, WrongMethod
+from diglot.schemas.wire.hf import GenerateBody
+from diglot.schemas.wire.openai import ChatBody, CompletionBody
+from diglot.schemas.wire.tokens import DetectBody, DetokenizeBody, TokenizeBody
+
+_ANY = (GenerateBody, CompletionBody, ChatBody)
+
+OPERATIONS = [
+    Operation("/v1/chat/completions", generate, "Chat, as OpenAI", (ChatBody,)),
+    Operation("/v1/completions", generate, "Complete text, as OpenAI", (CompletionBody,)),
+    Operation("/", generate, "Generate, in the dialect of the body", _ANY),
+    Operation("/generate", generate, "Generate, as TGI", (GenerateBody,)),
+    Operation("/generate_stream", generate, "Stream tokens, as TGI", (GenerateBody,)),
+    Operation("/invocations", generate, "Generate, for SageMaker", _ANY),
+    Operation("/explain", explain, "Explain a request", _ANY, query=("route",)),
+    Operation("/tokenize", tokens.tokenize, "Tokenise", (GenerateBody, TokenizeBody, ChatBody)),
+    Operation("/chat_tokenize", tokens.chat_tokenize, "Render and tokenise a chat", (ChatBody,)),
+    Operation("/detokenize", tokens.detokenize, "Decode token ids", (DetokenizeBody,)),
+    Operation("/watermark/detect", detect_watermark, "Look for the watermark", (DetectBody,)),
+    Operation("/tokenizer_info", tokens.tokenizer_info, "Special tokens and the chat template"),
+    Operation("/v1/models", status.list_models, "List the models"),
+    Operation("/v1/models/{model:path}", status.get_model, "Describe a model"),
+    Operation("/status/{model:path}", status.model_status, "Whether a model is loaded"),
+    Operation("/info", status.info, "The model and its limits"),
+    Operation("/metrics", status.metrics, "Metrics"),
+    Operation("/health", status.health, "Health"),
+    Operation("/ping", status.health, "Health, for SageMaker"),
+    Operation("/", status.home, "Health, or the playground"),
+]
+
+
+def create_app(gateway: Gateway) -> ASGIApp:
+    """Routes take the bare request: bodies are read by the dialects, which name their own errors."""
+    api = FastAPI(title="Diglot", redirect_slashes=False, redoc_url=None)
+    for operation in OPERATIONS:
+        api.add_route(operation.path, operation.endpoint, [operation.method])
+    api.add_route("/playground", playground)
+    api.add_route("/playground/{name}", playground)
+    api.openapi = cache(lambda: describe(OPERATIONS))  # type: ignore[method-assign]
+    api.add_exception_handler(404, _no_route)
+    api.add_exception_handler(405, _wrong_method)
+    api.add_middleware(Gate, gateway=gateway)
+    if origins := allowed_origins(gateway):
+        api.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["*"],
+        )
+    return api
+
+
+async def _no_route(request: Request, error: Exception) -> NoReturn:
+    raise NotFound("no such route; /docs lists them")
+
+
+async def _wrong_method(request: Request, error: Exception) -> NoReturn:
+    allowed = "GET" if request.method == "POST" else "POST"
+    raise WrongMethod(f"this route does not take {request.method}; try {allowed}")

@@ -1,0 +1,97 @@
+"""Every setting of `diglot serve`. Each field is a flag and a DIGLOT_* variable."""
+
+import shlex
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveInt, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def _split_commas(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    return [entry.strip() for entry in value.split(",") if entry.strip()]
+
+
+def _split_words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+Word = Annotated[str, Field(min_length=1)]
+Many = Annotated[tuple[Word, ...], NoDecode, BeforeValidator(_split_commas)]
+Port = Annotated[int, Field(ge=0, le=65535)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def _flag(default: Any, description: str) -> Any:
+    return Field(default, description=description)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DIGLOT_", env_ignore_empty=True, frozen=True)
+
+    model: str | None = _flag(None, f"a hub id or a folder (default: {DEFAULT_MODEL})")
+    revision: str | None = _flag(None, "the model's branch, tag or commit")
+    trust_remote_code: bool = _flag(False, "run code that comes with the model")
+    served_model_name: Many = _flag((), "a name that clients call the model by")
+    chat_template: str | None = _flag(None, "a Jinja file or text, in place of the model's")
+    fim_template: str | None = _flag(None, "a format for `suffix`, with {prefix} and {suffix}")
+    tool_call_parser: str | None = _flag(None, "the format of tool calls, if it is not found")
+    reasoning_parser: str | None = _flag(None, "the format of reasoning, if it is not found")
+    lora_adapters: Many = _flag((), "adapters to load, each as id, id@revision or name=path")
+
+    engine: Literal["auto", "vllm", "remote", "transformers"] = _flag("auto", "what runs the model")
+    dtype: str = _flag("auto", "the type of the weights, such as float32 or bfloat16")
+    upstream: Many = _flag((), "the URL of a `vllm serve` for the remote engine")
+    upstream_api_key: str | None = _flag(None, "the key that the upstreams ask for")
+    logits_processor: bool = _flag(True, "add Diglot's logits processor to vLLM")
+    vllm_args: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_words)] = _flag(
+        (), "what follows --, for vLLM's own parser"
+    )
+
+    host: Word = _flag("127.0.0.1", "the address to listen on")
+    port: Port = _flag(8000, "the HTTP port; 0 picks a free one")
+    grpc_port: Port | None = _flag(None, "the gRPC port; off until it is given")
+    api_key: Many = _flag((), "a key that callers must send as a Bearer token")
+    public_metrics: bool = _flag(False, "serve /metrics without a key")
+    cors_allow_origin: Many = _flag((), "an origin whose pages may call the API, or *")
+    ssl_certfile: str | None = _flag(None, "a PEM certificate chain; turns TLS on")
+    ssl_keyfile: str | None = _flag(None, "its PEM private key")
+    send_timeout: Seconds = _flag(60.0, "seconds after which a reader that stalls is dropped")
+    graceful_termination_timeout: Seconds = _flag(30.0, "seconds to drain after SIGTERM")
+    log_level: Literal["debug", "info", "warning", "error"] = _flag(
+        "info", "info gives a line for each request"
+    )
+
+    strict: bool = _flag(False, "refuse unknown keys, which otherwise get a warning")
+    drop_unsupported: bool = _flag(False, "warn of sampling fields that the engine lacks, and run")
+    draw_seeds: bool = _flag(True, "draw and report a seed for each sampled request that has none")
+    logprobs_mode: Literal["raw", "processed"] = _flag(
+        "raw", "the model's own logprobs, or those after penalties and filters, as on TGI"
+    )
+    watermark_key: Annotated[int, Field(ge=1, lt=2**63)] = _flag(15485863, "seeds the watermark")
+
+    max_total_tokens: Annotated[int, Field(ge=2)] | None = _flag(
+        None, "prompt and output together (default: the model's context)"
+    )
+    max_input_tokens: PositiveInt | None = _flag(None, "the prompt (default: the total less one)")
+    max_concurrent_requests: PositiveInt | None = _flag(
+        None, "sequences in flight (default: 1024 for each vLLM; 64 on transformers)"
+    )
+    max_client_batch_size: PositiveInt = _flag(256, "sequences in one request")
+    max_best_of: PositiveInt = _flag(128, "`n` and `best_of`")
+    max_top_n_tokens: Annotated[int, Field(ge=0)] = _flag(100, "alternatives for each token")
+    max_logprob_entries: PositiveInt = _flag(5_000_000, "logprobs in one answer")
+    max_stop_sequences: Annotated[int, Field(ge=0)] = _flag(64, "stop strings in one request")
+    max_stop_length: PositiveInt = _flag(1024, "characters in a stop string")
+    max_nesting: Annotated[int, Field(ge=8, le=128)] = _flag(64, "depth of JSON and of schemas")
+    payload_limit: PositiveInt = _flag(8 * 2**20, "bytes in a body")
+
+    @field_validator("port", "grpc_port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, value: Any, info: Any) -> Any:
+        """Kubernetes sets DIGLOT_PORT=tcp://... in every pod once a service is named diglot."""
+        is_link = isinstance(value, str) and value.startswith("tcp://")
+        return cls.model_fields[info.field_name].default if is_link else value

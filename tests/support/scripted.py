@@ -1,0 +1,108 @@
+"""An engine that writes what a test tells it to, behind the real protocol."""
+
+import asyncio
+from collections import deque
+from dataclasses import replace
+from functools import cache
+
+from diglot.app.pipeline.model import load_text_model
+from diglot.schemas.engine import Abilities, Step
+from diglot.schemas.errors import InvalidRequest
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOL_VOCAB_SIZE = 49152
+SMOL_END = 2
+ABILITIES = Abilities(
+    name="scripted",
+    model=SMOL,
+    tokenizer=SMOL,
+    vocab_size=SMOL_VOCAB_SIZE,
+    context_length=2048,
+    max_sequences=64,
+)
+
+
+@cache
+def text_model(model=SMOL, **options):
+    """SmolLM2's tokenizer and template, or those in a folder. No weights are loaded."""
+    return load_text_model(replace(ABILITIES, model=model, tokenizer=model), **options)
+
+
+def count_up(job):
+    """Ids that depend on the prompt and the seed, and never end the text."""
+    start = sum(job.prompt_ids) + (job.seed or 0)
+    return [1000 + (start + place) % 1000 for place in range(job.max_tokens)]
+
+
+def score_of(token_id, alternatives):
+    """A logprob that depends on the id alone, and alternatives that begin with the token itself."""
+    logprob = -(token_id % 97 + 1) / 32
+    return logprob, [(token_id + rank, logprob - rank) for rank in range(alternatives)]
+
+
+class ScriptedEngine:
+    def __init__(self, **abilities):
+        self.abilities = replace(ABILITIES, **abilities)
+        self.running = 0
+        self.reset()
+
+    def reset(self):
+        self.script = count_up
+        """A list of ids, or a function from a job to one. An exception in it is raised there."""
+        self.tokens_per_step = 1
+        self.seconds_per_step = 0
+        self.score = score_of
+        self.health = "ready"
+        self.jobs = deque(maxlen=1000)
+        self.checked = []
+        self.most_running = 0
+
+    def say(self, text, end=True, model=SMOL):
+        """Script the tokens of `text`, and then the end of the text."""
+        loaded = text_model(model)
+        ids = loaded.tokenizer.encode_continuation(text)
+        self.script = [*ids, min(loaded.end_ids)] if end else ids
+
+    async def check_constraint(self, constraint):
+        self.checked.append(constraint)
+        if constraint.source == "(":
+            raise InvalidRequest("`constraint` is not valid: unclosed group", "constraint")
+
+    async def generate(self, job):
+        self.jobs.append(job)
+        self.running += 1
+        self.most_running = max(self.most_running, self.running)
+        try:
+            ids, finish = self._output(job)
+            for start in range(0, len(ids), self.tokens_per_step):
+                await asyncio.sleep(self.seconds_per_step)
+                end = start + self.tokens_per_step
+                step = self._step(job, ids[start:end], is_first=start == 0)
+                step.finish = finish if end >= len(ids) else None
+                yield step
+        finally:
+            self.running -= 1
+
+    def metrics(self):
+        return b""
+
+    async def close(self):
+        pass
+
+    def _output(self, job):
+        ids = (self.script(job) if callable(self.script) else self.script)[: job.max_tokens]
+        for place, token_id in enumerate(ids):
+            if token_id in job.end_ids and not job.ignore_eos:
+                return ids[: place + 1], "end"
+        return ids, "length"
+
+    def _step(self, job, ids, is_first):
+        for entry in ids:
+            if isinstance(entry, Exception):
+                raise entry
+        step = Step(ids)
+        if job.logprobs is not None:
+            step.scores = [self.score(token_id, job.logprobs) for token_id in ids]
+        if is_first and job.prompt_logprobs is not None:
+            step.prompt_scores = [self.score(i, job.prompt_logprobs) for i in job.prompt_ids[1:]]
+        return step
