@@ -1,0 +1,74 @@
+# Each target installs what it needs, into an environment under .envs/.
+PYTHON ?= python3
+SERVE := .envs/serve
+TEST := .envs/test
+OLD_CLIENTS := .envs/old-clients
+BIN := $(TEST)/bin
+PYTEST := $(BIN)/python -m pytest
+
+.PHONY: serve test test-fast test-clients test-browser test-fuzz lint check-wheel bench soak proto
+
+serve: $(SERVE)/.installed  ## Serve the default model; ARGS="MODEL --port 8080" changes that
+	$(SERVE)/bin/diglot serve $(ARGS)
+
+test: $(TEST)/.installed  ## Every test of the gateway and its engines, on real vLLM too
+	$(PYTEST) $(ARGS)
+
+test-fast: $(TEST)/.installed  ## Only the tests that load no model
+	$(PYTEST) -m "not engine" $(ARGS)
+
+test-clients: $(TEST)/.clients $(OLD_CLIENTS)/.installed  ## Real client packages
+	$(PYTEST) tests/clients $(ARGS)
+
+test-browser: $(TEST)/.browser  ## The playground, in headless Chromium
+	scripts/install-chromium.sh
+	$(PYTEST) tests/browser $(ARGS)
+
+test-fuzz: $(TEST)/.fuzz  ## Generated requests over HTTP and gRPC, and upstreams that die
+	$(PYTEST) tests/fuzz $(ARGS)
+
+bench: $(TEST)/.bench  ## Diglot against its peers
+	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: $(TEST)/.bench  ## 100,000 mixed requests, watching slots and memory
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+check-wheel:  ## The built wheel, installed outside the checkout on the newest dependencies
+	PYTHON=$(PYTHON) scripts/check-wheel.sh
+
+lint: $(TEST)/.installed  ## Style, types and import layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+proto: $(TEST)/.installed  ## Regenerate the gRPC messages from the .proto file
+	PATH="$(CURDIR)/$(BIN):$$PATH" python -m grpc_tools.protoc -I.src --python_out=.src \
+		--mypy_out=.src diglot/schemas/grpc/completion.proto
+
+$(SERVE)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(SERVE)
+	if nvidia-smi -L >/dev/null 2>&1; then \
+		$(SERVE)/bin/pip install -e ".[vllm]"; \
+	else \
+		scripts/install-cpu-torch.sh $(SERVE) && $(SERVE)/bin/pip install -e ".[transformers]"; \
+	fi
+	touch $@
+
+$(TEST)/.installed: pyproject.toml requirements/test.txt
+	$(PYTHON) -m venv $(TEST)
+	scripts/install-cpu-torch.sh $(TEST)
+	$(BIN)/pip install -e ".[transformers]" -r requirements/test.txt
+	PIP_CONSTRAINT=requirements/test.txt scripts/install-vllm-for-tests.sh $(TEST) .envs/vllm-official
+	touch $@
+
+# What one target adds to the test environment.
+$(TEST)/.clients $(TEST)/.browser $(TEST)/.fuzz $(TEST)/.bench: $(TEST)/.%: \
+		requirements/%.txt $(TEST)/.installed
+	$(BIN)/pip install -c requirements/test.txt -r $<
+	touch $@
+
+$(OLD_CLIENTS)/.installed: requirements/old-clients.txt
+	$(PYTHON) -m venv $(OLD_CLIENTS)
+	$(OLD_CLIENTS)/bin/pip install -r $<
+	touch $@
