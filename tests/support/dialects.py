@@ -1,0 +1,108 @@
+"""Sends one set of fields in any dialect, and reads the answer into one shape.
+
+Fields have the names of the gRPC message. What the dialects default differently is spelled out.
+"""
+
+from dataclasses import dataclass, field
+
+import grpc
+
+from diglot.schemas.grpc import completion_pb2 as pb
+
+DIALECTS = ("hf", "openai", "grpc")
+
+_HF_NAMES = {"logprobs": "top_n_tokens", "frequence_penalty": "frequency_penalty"}
+_OPENAI_NAMES = {
+    "max_new_tokens": "max_tokens",
+    "min_new_tokens": "min_tokens",
+    "frequence_penalty": "frequency_penalty",
+}
+
+
+@dataclass
+class Choice:
+    text: str
+    finish: str
+    """`length` or `stop`."""
+    logprobs: list = field(default_factory=list)
+    top: list = field(default_factory=list)
+    """For each token, the logprobs of its alternatives by their text."""
+
+
+def hf_body(prompt, **fields):
+    parameters = {_HF_NAMES.get(name, name): value for name, value in fields.items()}
+    shared = {"return_full_text": False, "include_stop_str_in_output": False}
+    return {"inputs": prompt, "parameters": shared | parameters}
+
+
+def openai_body(prompt, **fields):
+    return {"prompt": prompt} | {_OPENAI_NAMES.get(name, name): v for name, v in fields.items()}
+
+
+def grpc_message(prompt, **fields):
+    if "best_of" in fields:
+        fields["best_of"] = str(fields["best_of"])
+    if "logit_bias" in fields:
+        fields["logit_bias"] = {str(id_): bias for id_, bias in fields["logit_bias"].items()}
+    if fields.get("logprobs", 0) > 5:
+        fields["top_n_tokens"] = fields.pop("logprobs")
+    return pb.CompletionRequest(prompt=prompt, **fields)
+
+
+def ask(client, dialect, prompt, **fields):
+    """The choices. Greedy unless the fields say `do_sample`."""
+    send = {"hf": _ask_hf, "openai": _ask_openai, "grpc": _ask_grpc}[dialect]
+    return send(client, prompt, {"do_sample": False} | fields)
+
+
+def _ask_hf(client, prompt, fields):
+    results = client.ok("/", hf_body(prompt, details=True, **fields))
+    return [_hf_choice(result, "logprobs" in fields) for result in results]
+
+
+def _hf_choice(result, has_logprobs):
+    details = result["details"]
+    finish = "length" if details["finish_reason"] == "length" else "stop"
+    choice = Choice(result["generated_text"], finish)
+    if has_logprobs:
+        choice.logprobs = [token["logprob"] for token in details["prefill"] + details["tokens"]]
+        tops = [token.get("top_tokens", []) for token in details["prefill"]]
+        choice.top = [_by_text(top) for top in tops + details.get("top_tokens", [])]
+    return choice
+
+
+def _by_text(tokens):
+    return {token["text"]: token["logprob"] for token in tokens}
+
+
+def _ask_openai(client, prompt, fields):
+    answer = client.ok("/v1/completions", openai_body(prompt, **fields))
+    return [_openai_choice(choice) for choice in answer["choices"]]
+
+
+def _openai_choice(given):
+    choice = Choice(given["text"], given["finish_reason"])
+    if scores := given["logprobs"]:
+        choice.logprobs = scores["token_logprobs"]
+        choice.top = [top or {} for top in scores["top_logprobs"]]
+    return choice
+
+
+def _ask_grpc(client, prompt, fields):
+    with grpc.insecure_channel(client.grpc_address, [("grpc.enable_http_proxy", 0)]) as channel:
+        complete = channel.unary_unary(
+            "/completion.CompletionService/Complete",
+            pb.CompletionRequest.SerializeToString,
+            pb.CompletionResponse.FromString,
+        )
+        response = complete(grpc_message(prompt, **fields), timeout=120)
+    return [_grpc_choice(choice) for choice in response.choices]
+
+
+def _grpc_choice(given):
+    return Choice(
+        given.text,
+        pb.CompletionFinishReason.Name(given.finish_reason).lower(),
+        [token.logprob if token.HasField("logprob") else None for token in given.tokens],
+        [{top.text: top.logprob for top in token.top_tokens} for token in given.tokens],
+    )
