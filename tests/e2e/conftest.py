@@ -26,7 +26,7 @@ def vllm_server(tmp_path_factory):
         yield client
 
 
-@pytest.fixture(params=["transformers", "vllm"])
+@pytest.fixture(scope="package", params=["transformers", "vllm"])
 def server(request):
     return request.getfixturevalue(f"{request.param}_server")
 

@@ -154,8 +154,8 @@ def test_return_full_text_gives_the_prompt_once(first, echo):
 
 
 def test_stop_matches_inside_a_token(first):
-    choice = first(COLOURS, max_new_tokens=6, stop=["q", "blu"])
-    assert (choice.text, choice.finish) == (" green ", "stop")
+    choice = first("The capital of France is", max_new_tokens=6, stop=["q", "ari"])
+    assert (choice.text, choice.finish) == (" P", "stop")
 
 
 def test_truncate(first):

@@ -10,7 +10,7 @@ from tests.support.server import HI, events_of, warnings_of
 
 pytestmark = pytest.mark.engine
 
-COLOURS = "red green blue red green blue red green blue red"
+FRANCE = "The capital of France is"
 CAT, LONE_BYTE = 2644, 187
 
 
@@ -48,8 +48,8 @@ def test_the_watermark_is_detected_as_transformers_detects_it(server, judge):
 
 @pytest.mark.parametrize("temperature", [1e-4, 1e-40])
 def test_a_tiny_temperature_gives_the_greedy_text(server, temperature):
-    answer = server.generate(COLOURS, temperature=temperature, max_new_tokens=3, details=True)
-    assert answer["generated_text"] == " green blue red"
+    answer = server.generate(FRANCE, temperature=temperature, max_new_tokens=3, details=True)
+    assert answer["generated_text"] == " Paris. Paris"
     assert all(-10 < token["logprob"] <= 0 for token in answer["details"]["tokens"])
 
 
@@ -106,16 +106,19 @@ def test_stop_text_is_cut_for_openai_and_kept_for_tgi(server):
     [choice] = server.chat(max_tokens=4, **fields)["choices"]
     assert (choice["message"]["content"], choice["finish_reason"]) == (" ", "stop")
     answer = server.generate("Hi", max_new_tokens=4, details=True, **fields)
-    assert (answer["generated_text"], answer["details"]["finish_reason"]) == (" ca", "stop_sequence")
+    assert (answer["generated_text"], answer["details"]["finish_reason"]) == (
+        " ca",
+        "stop_sequence",
+    )
 
 
 def test_lists_of_prompts_and_of_ids(server, judge):
-    prompts = [COLOURS, "one two three"]
+    prompts = [FRANCE, "one two three"]
     expected = [judge.decode(judge.greedy(judge.encode(prompt), 2)) for prompt in prompts]
     for given in (prompts, [judge.encode(prompt) for prompt in prompts]):
         answer = server.complete(given, max_tokens=2, temperature=0)
         assert [choice["text"] for choice in answer["choices"]] == expected
-        assert answer["usage"] == {"prompt_tokens": 13, "completion_tokens": 4, "total_tokens": 17}
+        assert answer["usage"] == {"prompt_tokens": 8, "completion_tokens": 4, "total_tokens": 12}
 
 
 @pytest.mark.parametrize(
@@ -133,4 +136,4 @@ def test_a_bad_value_is_named_and_the_next_request_works(server, parameters):
     response = server.post("/generate", {"inputs": "Hi", "parameters": parameters})
     assert response.status_code == 422
     assert next(iter(parameters)) in response.json()["error"]
-    assert server.generate(COLOURS, max_new_tokens=1) == {"generated_text": " green"}
+    assert server.generate(FRANCE, max_new_tokens=1) == {"generated_text": " Paris"}

@@ -12,7 +12,7 @@ class Foreign(NamedTuple):
 _BEAMS = "`best_of` with sampling"
 _BAN = "`logit_bias` with -100"
 _FORMAT = "`response_format` or `grammar`"
-_EMPTY = ([], {})
+_EMPTY: tuple[Any, ...] = ([], {})
 
 CHANGE_THE_OUTPUT = {
     # transformers

@@ -38,6 +38,8 @@ class Prompter:
         elif chat.tools:
             description = tool_text.describe_tools(chat, form)
             messages = tool_text.append_to_last_message(messages, description)
+        elif chat.messages[-1].role == "tool" and not self.habits.shows_history:
+            messages = tool_text.append_to_last_message(messages, tool_text.NO_MORE_CALLS)
         return self.template.render(
             [self.habits.shape.message(message) for message in messages],
             tools=tools,

@@ -10,6 +10,9 @@ from diglot.app.pipeline.chat.call_schema import takes_many_calls
 from diglot.app.pipeline.chat.messages import arguments_object, template_tool
 from diglot.schemas.chat import Chat, Message, Tool, ToolCall
 
+# Without it, a model that never learned tools answers a result by copying the call.
+NO_MORE_CALLS = "Answer in plain words."
+
 
 def describe_tools(chat: Chat, form: CallFormat | None) -> str:
     tools = [chat.tool_choice] if isinstance(chat.tool_choice, Tool) else chat.tools
