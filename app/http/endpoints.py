@@ -10,6 +10,7 @@ from diglot.adapters.dialects.openai import errors as openai_errors
 from diglot.adapters.dialects.openai.parse import parse_chat, parse_completion
 from diglot.adapters.dialects.shared.call import Call, Reply, Site
 from diglot.app.http.exchange import HttpExchange
+from diglot.schemas.errors import InvalidRequest
 
 Parse: TypeAlias = Callable[[dict[str, Any], Site], tuple[Call, Reply]]
 
@@ -37,8 +38,9 @@ def parse_body(exchange: HttpExchange, route: str, data: dict[str, Any]) -> tupl
     key = next((key for key in parsers if data.get(key) is not None), next(iter(parsers)))
     exchange.render_error = (hf_errors if key == "inputs" else openai_errors).render_error
     site = exchange.gateway.site
-    in_path = site.adapter_named(exchange.target.model)
-    if in_path and site.adapter_named(data.get("model")) is None:
-        data["model"] = in_path
+    if adapter := site.adapter_named(exchange.target.model):
+        if site.adapter_named(data.get("model")) not in (None, adapter):
+            raise InvalidRequest("`model` and the path name different adapters", "model")
+        data["model"] = adapter
     exchange.call, reply = parsers[key](data, site)
     return exchange.call, reply

@@ -16,6 +16,7 @@ from diglot.app.http.endpoints import parse_body
 from diglot.app.http.exchange import JSON, HttpExchange
 from diglot.app.http.headers import answer_headers, timing_headers
 from diglot.app.pipeline.generation import Generation
+from diglot.schemas.events import Delta
 
 T = TypeVar("T")
 
@@ -32,12 +33,8 @@ async def generate(request: Request) -> Response:
     if call.stream:
         first_output = generation.wait_for_output(_SECONDS_FOR_FIRST_OUTPUT)
         await _unless_client_leaves(first_output, request.receive, generation)
-        return EventSourceResponse(
-            _events(exchange, generation, reply),
-            headers=answer_headers(exchange, generation),
-            sep="\n",
-            send_timeout=exchange.gateway.settings.send_timeout,
-        )
+        headers = answer_headers(exchange, generation)
+        return EventSourceResponse(_events(exchange, generation, reply), headers=headers, sep="\n")
     choices = await _unless_client_leaves(generation.choices(), request.receive, generation)
     body = await exchange.gateway.pipeline.off_loop(
         generation.logprob_entries, lambda: reply.whole(choices, generation.usage)
@@ -61,9 +58,15 @@ async def _unless_client_leaves(work: Awaitable[T], receive: Receive, generation
 async def _events(
     exchange: HttpExchange, generation: Generation, reply: Reply
 ) -> AsyncIterator[bytes]:
+    scores_prompt = generation.plan.request.score_prompt
     try:
         async for ready in generation:
-            if chunk := b"".join(map(reply.events, ready)):
+            if scores_prompt and any(delta.opening for delta in ready):
+                render = partial(_render, reply, ready)
+                chunk = await exchange.gateway.pipeline.off_loop(generation.logprob_entries, render)
+            else:
+                chunk = _render(reply, ready)
+            if chunk:
                 yield chunk
     except Exception as error:
         ending = event(exchange.error_payload(error)[1])
@@ -72,3 +75,7 @@ async def _events(
     generation.close()  # The slots are free by the time that the client can ask again.
     if ending:
         yield ending
+
+
+def _render(reply: Reply, deltas: list[Delta]) -> bytes:
+    return b"".join(map(reply.events, deltas))

@@ -10,19 +10,18 @@ from typing import NamedTuple
 _SLASHES = re.compile(r"/{2,}")
 _OF_MODEL = re.compile(
     r"(?:/hf-inference)?/(?:models|pipeline/text-generation)/(?P<model>.+?)"
-    r"(?P<rest>(?:/v1)?/(?:chat/completions|completions|models|info|health)|/v1)?"
+    r"(?P<rest>/v1(?:/.*)?|(?:/chat)?/completions|/generate(?:_stream)?|/models|/info|/health)?"
+)
+# A client that was given a route as its URL appends to that.
+_AFTER_A_ROUTE = re.compile(
+    r"/(?:v1|generate|generate_stream|invocations|v1/chat/completions)"
+    r"(?P<route>/v1/chat/completions|/info|/health)"
 )
 _ALIASES = {
     "/v1": "/",
     "/completions": "/v1/completions",
     "/chat/completions": "/v1/chat/completions",
-    "/generate/v1/chat/completions": "/v1/chat/completions",
-    "/v1/v1/chat/completions": "/v1/chat/completions",
     "/models": "/v1/models",
-    "/v1/info": "/info",
-    "/v1/health": "/health",
-    "/generate/info": "/info",
-    "/generate/health": "/health",
     "/api-doc/openapi.json": "/openapi.json",
 }
 
@@ -34,10 +33,18 @@ class Target(NamedTuple):
 
 
 def resolve(method: str, path: str) -> Target:
-    path = _SLASHES.sub("/", path).rstrip("/") or "/"
+    path = tidy(path)
     if not (match := _OF_MODEL.fullmatch(path)):
-        return Target(_ALIASES.get(path, path))
-    rest = match["rest"] or "/"
-    if rest == "/" and method != "POST":
+        return Target(_route(path))
+    if not match["rest"] and method != "POST":
         return Target(f"/v1/models/{match['model']}")
-    return Target(_ALIASES.get(rest, rest), match["model"])
+    return Target(_route(match["rest"] or "/"), match["model"])
+
+
+def tidy(path: str) -> str:
+    return _SLASHES.sub("/", path).rstrip("/") or "/"
+
+
+def _route(path: str) -> str:
+    match = _AFTER_A_ROUTE.fullmatch(path)
+    return match["route"] if match else _ALIASES.get(path, path)

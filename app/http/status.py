@@ -9,6 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from diglot import __version__
 from diglot.adapters.dialects.shared.call import Site
 from diglot.app.http.exchange import HttpExchange, json_response
+from diglot.app.http.paths import tidy
 from diglot.app.pipeline.pipeline import TEXT_THREADS
 
 
@@ -88,8 +89,11 @@ async def metrics(request: Request) -> Response:
 
 
 def _served_name(site: Site, request: Request) -> str:
-    name: str = request.path_params["model"]
-    return site.adapter_named(name) or (name if name in site.names else site.names[0])
+    asked: str = request.path_params["model"]
+    for name in site.names + site.adapters:
+        if tidy(f"/{name}") == f"/{asked}":  # A folder's name has slashes that a path loses.
+            return name
+    return site.adapter_named(asked) or site.names[0]
 
 
 def _card(exchange: HttpExchange, name: str) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from diglot.adapters.dialects.hf.parse import Route, parse_generate
 from diglot.adapters.dialects.hf.tokens import render_tokens
-from diglot.app.http.endpoints import parse_body
+from diglot.adapters.dialects.openai.parse import parse_chat
 from diglot.app.http.exchange import HttpExchange, json_response
 from diglot.app.pipeline.support import check_token_ids
 from diglot.schemas.chat import Chat
@@ -38,20 +39,24 @@ async def tokenizer_info(request: Request) -> Response:
 
 
 def _tokenize(exchange: HttpExchange, data: dict[str, Any]) -> Any:
-    pipeline = exchange.gateway.pipeline
-    tokenizer = pipeline.model.tokenizer
     if data.get("inputs") is None and data.get("messages") is not None:
-        text, add_special_tokens, wants_names = _render_chat(exchange, data), False, False
-    elif data.get("inputs") is None and data.get("prompt") is not None:
+        wants_names = bool(data.pop("return_token_strs", None))
+        return _ids(exchange, _render_chat(exchange, data), False, wants_names)
+    if data.get("inputs") is None and data.get("prompt") is not None:
         body = exchange.validate(TokenizeBody, data)
         exchange.gateway.site.adapter_named(body.model)
-        text, wants_names = body.prompt, body.return_token_strs
         add_special_tokens = body.add_special_tokens is not False
-    else:
-        inputs = parse_body(exchange, "/", data)[0].request.prompt
-        if not isinstance(inputs, str):
-            raise InvalidRequest("`inputs` must be one string here", "inputs")
-        return render_tokens(inputs, *tokenizer.encode_with_spans(inputs))
+        return _ids(exchange, body.prompt, add_special_tokens, bool(body.return_token_strs))
+    exchange.call, _ = parse_generate(data, exchange.gateway.site, Route.ROOT)
+    if not isinstance(inputs := exchange.call.request.prompt, str):
+        raise InvalidRequest("`inputs` must be one string here", "inputs")
+    tokenizer = exchange.gateway.pipeline.model.tokenizer
+    return render_tokens(inputs, *tokenizer.encode_with_spans(inputs))
+
+
+def _ids(exchange: HttpExchange, text: str, add_special_tokens: bool, wants_names: bool) -> Any:
+    pipeline = exchange.gateway.pipeline
+    tokenizer = pipeline.model.tokenizer
     ids = tokenizer.encode(text, add_special_tokens=add_special_tokens)
     return {
         "count": len(ids),
@@ -69,9 +74,9 @@ def _chat_tokenize(exchange: HttpExchange, data: dict[str, Any]) -> Any:
 
 
 def _render_chat(exchange: HttpExchange, data: dict[str, Any]) -> str:
-    request = parse_body(exchange, "/v1/chat/completions", data)[0].request
-    if not isinstance(request.prompt, Chat):
-        raise InvalidRequest("`messages` is required", "messages")
+    exchange.call, _ = parse_chat(data, exchange.gateway.site)
+    request = exchange.call.request
+    assert isinstance(request.prompt, Chat)
     return exchange.gateway.pipeline.model.chat.prepare(request.prompt, request.constraint).text
 
 

@@ -99,9 +99,10 @@ def _summary(finish: Finish) -> dict[str, Any]:
 
 
 def _token(token: Token) -> dict[str, Any]:
-    piece = token.piece
-    text = piece.text if piece.special else token.text
-    return {"id": piece.id, "text": text, "logprob": token.logprob, "special": piece.special}
+    """Clients drop special tokens, so one that releases held-back text goes as that text."""
+    special = token.piece.special and not token.text
+    text = token.piece.text if special else token.text
+    return {"id": token.piece.id, "text": text, "logprob": token.logprob, "special": special}
 
 
 def _prefill(token: Token) -> dict[str, Any]:
