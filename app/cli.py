@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic import ValidationError
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from diglot import __version__
 from diglot.app import tgi_launcher
 from diglot.app.settings import Settings
-from diglot.app.tgi_launcher import Translation, flag_of
+from diglot.app.tgi_launcher import Given, Translation, flag_of
 from diglot.schemas.errors import StartupError
 
 _EPILOG = (
@@ -28,11 +28,12 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         settings, translation = read_settings(sys.argv[1:] if argv is None else argv)
+        os.environ.update(translation.environment)
         from diglot.app.serve import serve
 
         return serve(settings, translation)
     except StartupError as error:
-        print(f"diglot: {error}", file=sys.stderr)
+        print("diglot:", *str(error).splitlines(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -40,26 +41,45 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def read_settings(argv: Sequence[str]) -> tuple[Settings, Translation]:
     """Flags win over DIGLOT_* variables, and those over TGI's variables."""
+    flags = _read_flags(argv)
+    translation = tgi_launcher.translate(flags, os.environ)
+    given = {
+        name: entry
+        for name, entry in translation.from_variables.items()
+        if not tgi_launcher.is_set(_variable_of(name), os.environ)
+    } | translation.from_flags
+    for name in flags.keys() & Settings.model_fields.keys():
+        spelled = "MODEL" if name == "model" else flag_of(name)
+        if twin := translation.from_flags.get(name):
+            raise StartupError(f"{twin.spelled} and {spelled} are one setting: give only one")
+        given[name] = Given(spelled, flags[name])
+    return _validate(given), translation
+
+
+def _read_flags(argv: Sequence[str]) -> dict[str, Any]:
     split = argv.index("--") if "--" in argv else len(argv)
     flags = vars(build_parser().parse_args(argv[:split]))
+    for name, value in flags.items():
+        if isinstance(value, list) and name != "api_key":  # Commas work as in the variable.
+            flags[name] = ",".join(value)
     if vllm_args := argv[split + 1 :]:
         flags["vllm_args"] = vllm_args
-    if "lora_adapters" in flags:
-        flags["lora_adapters"] = ",".join(flags["lora_adapters"])
-    translation = tgi_launcher.translate(flags, os.environ)
-    ours = {name: value for name, value in flags.items() if name in Settings.model_fields}
-    for name in ours.keys() & translation.from_flags.keys():
-        raise StartupError(f"{name.replace('_', ' ')} is given twice, under TGI's name and ours")
-    fallbacks = {
-        name: value
-        for name, value in translation.from_variables.items()
-        if not os.environ.get(f"DIGLOT_{name.upper()}")
-    }
+    return flags
+
+
+def _validate(given: Mapping[str, Given]) -> Settings:
     try:
-        return Settings(**(fallbacks | translation.from_flags | ours)), translation
+        return Settings(**{name: entry.value for name, entry in given.items()})
     except ValidationError as error:
         problem = error.errors()[0]
-        raise StartupError(f"{flag_of(str(problem['loc'][0]))}: {problem['msg']}") from error
+        name = str(problem["loc"][0])
+        spelled = given[name].spelled if name in given else _variable_of(name)
+        complaint = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        raise StartupError(f"{spelled}: {complaint}") from error
+
+
+def _variable_of(name: str) -> str:
+    return f"DIGLOT_{name.upper()}"
 
 
 def build_parser() -> argparse.ArgumentParser:
