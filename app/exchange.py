@@ -21,6 +21,8 @@ logger = logging.getLogger("diglot.requests")
 
 _REQUEST_ID = re.compile(r"[\w.:/+=-]{1,128}", re.ASCII)
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+# Bodies up to this size are never turned away for the sake of larger ones.
+_SMALL_BODY = 64 * 1024
 _LOGGED_LENGTH = 200
 _LOGGED_WARNINGS = 20
 
@@ -40,10 +42,18 @@ class Exchange:
         self.call: Call | None = None
         self._own_notices: list[Notice] = []
         self._generation: Generation | None = None
+        self._held = 0
+
+    def hold_body(self, size: int) -> None:
+        """Count the body's size so far against the intake, until the request runs or ends."""
+        if size > _SMALL_BODY:
+            self.gateway.intake.take(size - self._held)
+            self._held = size
 
     async def start(self, call: Call) -> Generation:
         self.call = call
         self._generation = await self.gateway.pipeline.start(call.request, self._traceparent)
+        self._release_body()
         return self._generation
 
     def validate(self, model: type[Model], data: dict[str, Any]) -> Model:
@@ -75,6 +85,7 @@ class Exchange:
         )
 
     def finish(self, status: int | str) -> None:
+        self._release_body()
         timings = None
         if generation := self._generation:
             generation.close()
@@ -87,6 +98,10 @@ class Exchange:
         if logger.isEnabledFor(logging.INFO):
             logger.info(orjson.dumps(self._log_entry(status, timings)).decode())
 
+    def _release_body(self) -> None:
+        self.gateway.intake.taken -= self._held
+        self._held = 0
+
     def _log_entry(self, status: int | str, timings: Timings | None) -> dict[str, Any]:
         """Counts and names only: a message may quote the caller's text."""
         entry = {
@@ -96,10 +111,13 @@ class Exchange:
             "status": status,
             "ms": round((time.monotonic() - self._arrived_at) * 1000, 1),
         }
+        if self._traceparent:
+            entry["trace_id"] = self._traceparent.split("-")[1]
         if self.call and self.call.request.user is not None:
             entry["user"] = self.call.request.user[:_LOGGED_LENGTH]
         if self._generation and timings:
-            entry["first_token_ms"] = round(timings.first_token * 1000, 1)
+            if self._generation.first_output_at:
+                entry["first_token_ms"] = round(timings.first_token * 1000, 1)
             entry["prompt_tokens"] = self._generation.usage.prompt_tokens
             entry["completion_tokens"] = self._generation.usage.completion_tokens
             entry["seed"] = self._generation.plan.request.seed

@@ -1,6 +1,8 @@
 """Everything that the HTTP and gRPC servers share."""
 
 import hmac
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -12,10 +14,39 @@ from diglot.app.pipeline.pipeline import Pipeline
 from diglot.app.pipeline.plan import Planner
 from diglot.app.settings import Settings
 from diglot.schemas.engine import Abilities, Engine
-from diglot.schemas.errors import StartupError, Unauthorized
+from diglot.schemas.errors import Overloaded, StartupError, Unauthorized
 
 # How many times a largest body an answer may repeat, through `echo` and `n`.
 _ECHO_FACTOR = 8
+_LARGEST_BODIES_AT_ONCE = 32
+
+
+class Keys:
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._digests = [sha256(os.fsencode(key)).digest() for key in keys]
+
+    def check(self, authorization: bytes) -> None:
+        if not self._digests:
+            return
+        scheme, _, key = authorization.partition(b" ")
+        # Digests have one length, and every key is compared, so timing tells nothing.
+        sent = sha256(key.strip()).digest()
+        matches = [hmac.compare_digest(sent, known) for known in self._digests]
+        if scheme.lower() != b"bearer" or not any(matches):
+            raise Unauthorized("the API key is missing or wrong: send Authorization: Bearer KEY")
+
+
+@dataclass(slots=True)
+class Intake:
+    """The bytes of the large bodies that are arriving, or waiting to be parsed and tokenised."""
+
+    limit: int
+    taken: int = 0
+
+    def take(self, size: int) -> None:
+        if self.taken + size > self.limit:
+            raise Overloaded("Model is overloaded: too many large bodies are waiting")
+        self.taken += size
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,19 +55,8 @@ class Gateway:
     pipeline: Pipeline
     site: Site
     metrics: Metrics
-
-    def check_key(self, authorization: bytes) -> None:
-        if not self.settings.api_key:
-            return
-        scheme, _, key = authorization.partition(b" ")
-        # Digests have one length, and every key is compared, so timing tells nothing.
-        sent = sha256(key.strip()).digest()
-        matches = [
-            hmac.compare_digest(sent, sha256(known.encode()).digest())
-            for known in self.settings.api_key
-        ]
-        if scheme.lower() != b"bearer" or not any(matches):
-            raise Unauthorized("the API key is missing or wrong: send Authorization: Bearer KEY")
+    keys: Keys
+    intake: Intake
 
 
 def build_gateway(settings: Settings, engine: Engine, model: TextModel | None = None) -> Gateway:
@@ -56,7 +76,8 @@ def build_gateway(settings: Settings, engine: Engine, model: TextModel | None = 
         strict=settings.strict,
         max_nesting=settings.max_nesting,
     )
-    return Gateway(settings, pipeline, site, Metrics(pipeline))
+    intake = Intake(_LARGEST_BODIES_AT_ONCE * settings.payload_limit)
+    return Gateway(settings, pipeline, site, Metrics(pipeline), Keys(settings.api_key), intake)
 
 
 def _text_model(settings: Settings, abilities: Abilities) -> TextModel:

@@ -1,42 +1,39 @@
-"""The gRPC services, in the same process and pipeline as HTTP."""
+"""The gRPC listener, in the same process and on the same pipeline as HTTP."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from diglot.adapters.dialects.grpc.parse import parse_message
-from diglot.adapters.dialects.grpc.render import render_response, status_code
-from diglot.app.exchange import Exchange
 from diglot.app.gateway import Gateway
-from diglot.app.pipeline.fold import fold
-from diglot.app.pipeline.generation import Generation
+from diglot.app.grpc_calls import Context, GrpcExchange, KeyCheck
 from diglot.app.settings import Settings
-from diglot.schemas.errors import ClientLeft, StartupError, Unauthorized
-from diglot.schemas.grpc import completion_pb2 as pb
-
-Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+from diglot.schemas.errors import StartupError
 
 _UNARY, _STREAM = "completion.CompletionService", "completion.CompletionStreamService"
+_OPTIONS = {
+    "grpc.so_reuseport": 0,  # Or a second server would silently share the port.
+    # By default gRPC cancels calls once 1,000 wait, before we can admit or refuse them.
+    "grpc.server.max_pending_requests": 16384,
+    "grpc.server.max_pending_requests_hard_limit": 32768,
+    # By default it hangs up on a client that pings while it waits for a long answer.
+    "grpc.http2.min_ping_interval_without_data_ms": 5000,
+    "grpc.keepalive_permit_without_calls": 1,
+}
 
 
 class GrpcServer:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        options = [
-            ("grpc.max_receive_message_length", gateway.settings.payload_limit),
-            ("grpc.so_reuseport", 0),  # Or a second server would silently share the port.
-        ]
-        self._server = grpc.aio.server(interceptors=[_KeyCheck(gateway)], options=options)
+        largest = min(gateway.settings.payload_limit, 2**31 - 1)
+        options = [*_OPTIONS.items(), ("grpc.max_receive_message_length", largest)]
+        self._server = grpc.aio.server(interceptors=[KeyCheck(gateway)], options=options)
         self._health = health.aio.HealthServicer()
-        serialize = pb.CompletionResponse.SerializeToString
-        unary: Any = grpc.unary_unary_rpc_method_handler(self._complete, None, serialize)
-        stream: Any = grpc.unary_stream_rpc_method_handler(self._complete_stream, None, serialize)
+        # With no serialisers, large messages can be parsed and rendered off the event loop.
+        unary: Any = grpc.unary_unary_rpc_method_handler(self._complete)
+        stream: Any = grpc.unary_stream_rpc_method_handler(self._complete_stream)
         self._server.add_generic_rpc_handlers(
             [
                 grpc.method_handlers_generic_handler(_UNARY, {"Complete": unary}),
@@ -69,84 +66,11 @@ class GrpcServer:
     async def stop(self, grace: float) -> None:
         await self._server.stop(grace)
 
-    async def _complete(self, raw: bytes, context: Context) -> pb.CompletionResponse:
-        async with self._running(raw, context, stream=False) as (exchange, generation):
-            choices, request = await generation.choices(), generation.plan.request
-            return await self._gateway.pipeline.off_loop(
-                generation.logprob_entries,
-                lambda: render_response(request, choices, exchange.notices, generation.usage),
-            )
+    async def _complete(self, raw: bytes, context: Context) -> bytes:
+        return await GrpcExchange(self._gateway, "Complete", context).complete(raw)
 
     async def _complete_stream(self, raw: bytes, context: Context) -> None:
-        async with self._running(raw, context, stream=True) as (exchange, generation):
-            reported = 0
-            async for ready in generation:
-                notices, reported = exchange.notices[reported:], len(exchange.notices)
-                usage = generation.usage if generation.finished_at else None
-                response = render_response(generation.plan.request, fold(ready), notices, usage)
-                await _write(context, response, self._gateway.settings.send_timeout)
-
-    @asynccontextmanager
-    async def _running(
-        self, raw: bytes, context: Context, *, stream: bool
-    ) -> AsyncIterator[tuple[Exchange, Generation]]:
-        """A deadline or a cancel arrives as `CancelledError`, and so ends the generation."""
-        sent = {key: str(value) for key, value in context.invocation_metadata() or ()}
-        route = "gRPC CompleteStream" if stream else "gRPC Complete"
-        gateway = self._gateway
-        exchange = Exchange(
-            gateway, route, sent.get("x-request-id", ""), sent.get("traceparent", "")
-        )
-        exchange.is_counted = True
-        code = grpc.StatusCode.CANCELLED
-        try:
-            call = await gateway.pipeline.off_loop(
-                len(raw), lambda: parse_message(raw, gateway.site, stream=stream)
-            )
-            generation = await exchange.start(call)
-            metadata = [("x-request-id", exchange.id)]
-            if (seed := generation.plan.request.seed) is not None:
-                metadata.append(("x-diglot-seed", str(seed)))
-            await context.send_initial_metadata(metadata)
-            yield exchange, generation
-            code = grpc.StatusCode.OK
-        except Exception as error:
-            failure = exchange.failed(ClientLeft(str(error)) if context.done() else error)
-            code = status_code(failure)
-            await context.abort(code, failure.message)
-        finally:
-            exchange.finish(code.name)
-
-
-class _KeyCheck(grpc.aio.ServerInterceptor):
-    """Guards every method but health, before its message is read."""
-
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
-
-    async def intercept_service(self, continuation: Any, handler_call_details: Any) -> Any:
-        if not handler_call_details.method.startswith(f"/{health.SERVICE_NAME}/"):
-            sent = dict(handler_call_details.invocation_metadata).get("authorization", "")
-            try:
-                self._gateway.check_key(sent.encode())
-            except Unauthorized as error:
-                return _refusal(error)
-        return await continuation(handler_call_details)
-
-
-def _refusal(error: Unauthorized) -> Any:
-    async def refuse(requests: Any, context: Context) -> None:
-        await context.abort(status_code(error), error.message)
-
-    return grpc.stream_stream_rpc_method_handler(refuse)
-
-
-async def _write(context: Context, response: pb.CompletionResponse, seconds: float) -> None:
-    try:
-        async with asyncio.timeout(seconds):
-            await context.write(response)
-    except TimeoutError as error:
-        raise ClientLeft("the client stopped reading") from error
+        await GrpcExchange(self._gateway, "CompleteStream", context).complete_stream(raw)
 
 
 def _credentials(settings: Settings) -> grpc.ServerCredentials | None:

@@ -1,19 +1,22 @@
 """The HTTP listener: its address, its socket and uvicorn."""
 
 import ipaddress
+import resource
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 from starlette.types import ASGIApp
 
+from diglot.app.http.connection import connection_class
 from diglot.app.settings import Settings
 from diglot.schemas.errors import StartupError
 
 _BACKLOG = 4096
-# Longer than the 60 s that load balancers keep an idle connection, so they never reuse a closed one.
+_OPEN_FILES = 65536
+# Load balancers keep an idle connection for 60 s, and must not find it closed.
 _KEEP_ALIVE_SECONDS = 75
 
 
@@ -21,7 +24,7 @@ class HttpServer(uvicorn.Server):
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         config = uvicorn.Config(
             app,
-            http="httptools",
+            http=connection_class(settings.send_timeout),
             ws="none",
             lifespan="off",
             log_config=None,
@@ -67,6 +70,15 @@ def check_listeners(settings: Settings) -> None:
             context.load_cert_chain(settings.ssl_certfile, settings.ssl_keyfile)
         except OSError as error:
             raise StartupError(f"cannot load --ssl-certfile and --ssl-keyfile: {error}") from error
+
+
+def allow_many_connections() -> None:
+    """The usual soft limit of 1,024 open files is reached before the slots are."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def address(host: str, port: int) -> str:

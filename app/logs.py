@@ -1,4 +1,4 @@
-"""Where log lines go: sentences to standard error, and request lines, as JSON, to standard output."""
+"""Sentences go to standard error, and request lines, as JSON, to standard output."""
 
 import logging
 import sys

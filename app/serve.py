@@ -6,6 +6,7 @@ import logging
 import signal
 import socket
 from contextlib import suppress
+from typing import NoReturn
 
 import uvloop
 
@@ -13,13 +14,21 @@ from diglot.app.engines import start_engine
 from diglot.app.gateway import Gateway, build_gateway
 from diglot.app.grpc_server import GrpcServer
 from diglot.app.http.app import create_app
-from diglot.app.listening import HttpServer, address, check_listeners, is_loopback, listen
+from diglot.app.listening import (
+    HttpServer,
+    address,
+    allow_many_connections,
+    check_listeners,
+    is_loopback,
+    listen,
+)
 from diglot.app.logs import configure_logging
 from diglot.app.settings import Settings
 from diglot.app.tgi_launcher import Translation
 
 logger = logging.getLogger("diglot")
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _WATCH_SECONDS = 0.25
 _LAST_WORDS_SECONDS = 2.0
 _EXAMPLE = '{"inputs": "The sky is", "parameters": {"max_new_tokens": 20}}'
@@ -33,22 +42,31 @@ def serve(settings: Settings, translation: Translation) -> int:
     if not settings.api_key and not is_loopback(settings.host):
         logger.warning("Listening on %s with no --api-key: anyone there can call", settings.host)
     check_listeners(settings)
-    # While the model loads, SIGTERM must unwind as Ctrl-C does, or the engine's children stay.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    allow_many_connections()
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _interrupt)
     return uvloop.run(_serve(settings, translation))
+
+
+def _interrupt(number: int, frame: object) -> NoReturn:
+    """Loading blocks the event loop, and has to unwind, or the engine's children would stay."""
+    raise KeyboardInterrupt
 
 
 async def _serve(settings: Settings, translation: Translation) -> int:
     engine = await start_engine(settings, translation)
     try:
-        gateway = build_gateway(settings, engine)
+        servers = Servers(build_gateway(settings, engine))
         stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        for number in _STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(
+                number, lambda: servers.hurry() if stop.is_set() else stop.set()
+            )
         gc.freeze()  # What is loaded by now stays, so collections need not walk it again.
-        await Servers(gateway).run(stop)
-        return 1 if engine.health == "dead" else 0
+        await servers.run(stop)
+        return 0 if stop.is_set() else 1
     finally:
+        gc.unfreeze()  # Or native libraries report their objects as leaks at exit.
         await engine.close()
 
 
@@ -62,8 +80,10 @@ class Servers:
         self._gateway = gateway
         self._http = HttpServer(create_app(gateway), gateway.settings)
         self._grpc = None if gateway.settings.grpc_port is None else GrpcServer(gateway)
+        self._hurrying: asyncio.Task[None] | None = None
 
     async def run(self, stop: asyncio.Event) -> None:
+        """Serve until `stop` is set or the engine dies, and then drain."""
         settings, pipeline = self._gateway.settings, self._gateway.pipeline
         listener = listen(settings.host, settings.port, "--port")
         await self._announce(listener)
@@ -72,17 +92,21 @@ class Servers:
             await self._report_health()
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), _WATCH_SECONDS)
-        if pipeline.engine.health == "dead":
-            logger.error("The engine died, so the server stops")
-            seconds = _LAST_WORDS_SECONDS
-        else:
+        if stop.is_set():
             seconds = settings.graceful_termination_timeout
-            logger.info("Draining for up to %g s", seconds)
+            logger.info("Draining for up to %g s; a second signal stops at once", seconds)
+        else:
+            seconds = _LAST_WORDS_SECONDS
+            logger.error("The %s died, so Diglot stops", "listener" if serving.done() else "engine")
         await asyncio.gather(pipeline.drain(seconds), self._report_health())
         self._http.should_exit = True
         if self._grpc:
             await self._grpc.stop(_LAST_WORDS_SECONDS)
         await serving
+
+    def hurry(self) -> None:
+        """End the drain now."""
+        self._hurrying = asyncio.create_task(self._gateway.pipeline.drain(0))
 
     async def _report_health(self) -> None:
         if self._grpc:

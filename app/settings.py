@@ -3,7 +3,7 @@
 import shlex
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, PositiveInt, StringConstraints, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -12,14 +12,15 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def _split_commas(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    return [entry.strip() for entry in value.split(",") if entry.strip()]
+    # With only commas, the error for an empty entry beats a server with no keys.
+    return [entry for entry in value.split(",") if entry.strip()] or value.split(",")
 
 
 def _split_words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
 
 
-Word = Annotated[str, Field(min_length=1)]
+Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Many = Annotated[tuple[Word, ...], NoDecode, BeforeValidator(_split_commas)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -59,7 +60,7 @@ class Settings(BaseSettings):
     cors_allow_origin: Many = _flag((), "an origin whose pages may call the API, or *")
     ssl_certfile: str | None = _flag(None, "a PEM certificate chain; turns TLS on")
     ssl_keyfile: str | None = _flag(None, "its PEM private key")
-    send_timeout: Seconds = _flag(60.0, "seconds after which a reader that stalls is dropped")
+    send_timeout: Seconds = _flag(60.0, "seconds after which a client that stalls is dropped")
     graceful_termination_timeout: Seconds = _flag(30.0, "seconds to drain after SIGTERM")
     log_level: Literal["debug", "info", "warning", "error"] = _flag(
         "info", "info gives a line for each request"

@@ -6,10 +6,13 @@ from typing import NoReturn
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Match
 from starlette.types import ASGIApp
 
 from diglot.app.gateway import Gateway
 from diglot.app.http import status, tokens
+from diglot.app.http.exchange import HttpExchange
 from diglot.app.http.explain import explain
 from diglot.app.http.gate import Gate, allowed_origins
 from diglot.app.http.generate import generate
@@ -48,7 +51,7 @@ OPERATIONS = [
 
 
 def create_app(gateway: Gateway) -> ASGIApp:
-    """Routes take the bare request: bodies are read by the dialects, which name their own errors."""
+    """Routes take the bare request: the dialects read bodies, and name their own errors."""
     api = FastAPI(title="Diglot", redirect_slashes=False, redoc_url=None)
     for operation in OPERATIONS:
         api.add_route(operation.path, operation.endpoint, [operation.method])
@@ -73,6 +76,10 @@ async def _no_route(request: Request, error: Exception) -> NoReturn:
     raise NotFound("no such route; /docs lists them")
 
 
-async def _wrong_method(request: Request, error: Exception) -> NoReturn:
-    allowed = "GET" if request.method == "POST" else "POST"
-    raise WrongMethod(f"this route does not take {request.method}; try {allowed}")
+async def _wrong_method(request: Request, error: Exception) -> Response:
+    routes = [r for r in request.app.routes if r.matches(request.scope)[0] is Match.PARTIAL]
+    allowed = ", ".join(sorted({method for route in routes for method in route.methods}))
+    refusal = WrongMethod(f"this route does not take {request.method}; it takes {allowed}")
+    response = HttpExchange.of(request).error_response(refusal)
+    response.headers["allow"] = allowed
+    return response

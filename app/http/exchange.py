@@ -1,12 +1,13 @@
 """An exchange over HTTP: reading its body, and writing its errors."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
 import orjson
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Receive
+from starlette.types import Message, Receive
 
 from diglot.adapters.dialects.hf import errors as hf_errors
 from diglot.adapters.dialects.openai import errors as openai_errors
@@ -15,7 +16,7 @@ from diglot.adapters.dialects.shared.encoding import warnings_header
 from diglot.app.exchange import Exchange
 from diglot.app.gateway import Gateway
 from diglot.app.http.paths import Target
-from diglot.schemas.errors import BodyTooLarge, ClientLeft, DiglotError
+from diglot.schemas.errors import BodyTooLarge, ClientLeft, DiglotError, InvalidRequest
 
 T = TypeVar("T")
 RenderError: TypeAlias = Callable[[DiglotError, str], tuple[int, dict[str, Any]]]
@@ -81,19 +82,32 @@ class HttpExchange(Exchange):
         return Response(orjson.dumps(payload), status, _ERROR_HEADERS.get(status), JSON)
 
     async def _read_bytes(self, receive: Receive) -> bytes:
-        limit = self.gateway.settings.payload_limit
-        declared = self.header(b"content-length")
+        if self.header(b"content-encoding") not in ("", "identity"):
+            raise InvalidRequest("the body is compressed: send it with no Content-Encoding")
+        self._check_size(int(self.header(b"content-length") or 0))
         chunks: list[bytes] = []
         size = 0
-        while max(size, int(declared or 0)) <= limit:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                raise ClientLeft("the client left while it sent the body")
+        message = await receive()
+        while message["type"] != "http.disconnect":
             chunks.append(message.get("body", b""))
             size += len(chunks[-1])
-            if size <= limit and not message.get("more_body"):
+            self._check_size(size)
+            self.hold_body(size)
+            if not message.get("more_body"):
                 return b"".join(chunks)
-        raise BodyTooLarge(f"the body is over the limit of {limit} bytes (--payload-limit)")
+            message = await self._more_body(receive)
+        raise ClientLeft("the client left while it sent the body")
+
+    async def _more_body(self, receive: Receive) -> Message:
+        try:
+            async with asyncio.timeout(self.gateway.settings.send_timeout):
+                return await receive()
+        except TimeoutError as error:
+            raise ClientLeft("the body stopped arriving (--send-timeout)") from error
+
+    def _check_size(self, size: int) -> None:
+        if size > (limit := self.gateway.settings.payload_limit):
+            raise BodyTooLarge(f"the body is over the limit of {limit} bytes (--payload-limit)")
 
 
 def json_response(content: Any, status: int = 200) -> Response:

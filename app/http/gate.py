@@ -1,5 +1,7 @@
 """What every HTTP request passes, before its body is read and after its answer is sent."""
 
+from itertools import product
+
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from diglot.app.gateway import Gateway
@@ -9,7 +11,7 @@ from diglot.schemas.errors import Forbidden
 
 _OPEN_PATHS = {"/", "/health", "/ping", "/docs", "/openapi.json", "/playground"}
 # Probes and scrapes would drown the log.
-_UNLOGGED_ROUTES = {("GET", path) for path in ("/", "/health", "/ping", "/metrics")}
+_UNLOGGED_ROUTES = set(product(("GET", "HEAD"), ("/", "/health", "/ping", "/metrics")))
 
 
 class Gate:
@@ -43,7 +45,7 @@ class Gate:
             if b"origin" in headers:
                 self._check_origin(exchange)
             if not self._is_open(method, target.path) or target.model is not None:
-                self._gateway.check_key(headers.get(b"authorization", b""))
+                self._gateway.keys.check(headers.get(b"authorization", b""))
             self._gateway.site.adapter_named(target.model)
             await self._app(scope, receive, send_and_note)
         except Exception as error:
@@ -51,7 +53,7 @@ class Gate:
             if not status:
                 await response(scope, receive, send_and_note)
         finally:
-            if (method, target.path) not in _UNLOGGED_ROUTES:
+            if (method, target.path) not in _UNLOGGED_ROUTES or status == 401:
                 exchange.finish(status)
 
     def _is_open(self, method: str, path: str) -> bool:

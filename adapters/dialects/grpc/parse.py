@@ -29,6 +29,7 @@ def parse_message(raw: bytes, site: Site, *, stream: bool) -> Call:
         )
     data = {field.name: _plain(value) for field, value in message.ListFields()}
     prompt = data.pop("prompt", "")
+    data["best_of"] = message.best_of or None
     data |= {f"field {entry.field_number}": True for entry in UnknownFieldSet(message)}
     fields = validate(GenerationFields, data)
     draft = Draft(fields, site, {"constraint": "grammar"})

@@ -1,0 +1,122 @@
+"""What happens in a gRPC call: the key check, and the two methods."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, TypeAlias
+
+import grpc
+from grpc_health.v1 import health
+
+from diglot.adapters.dialects.grpc.parse import parse_message
+from diglot.adapters.dialects.grpc.render import render_response, status_code
+from diglot.app.exchange import Exchange
+from diglot.app.gateway import Gateway
+from diglot.app.pipeline.fold import fold
+from diglot.app.pipeline.generation import Generation
+from diglot.schemas.errors import ClientLeft, Unauthorized
+from diglot.schemas.events import Delta
+
+Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
+
+# A client gives up at its deadline a moment before the server's own timer would.
+_DEADLINE_SLACK = 0.05
+
+
+class GrpcExchange(Exchange):
+    def __init__(self, gateway: Gateway, method: str, context: Context) -> None:
+        sent = {key: str(value) for key, value in context.invocation_metadata() or ()}
+        route = f"gRPC {method}"
+        super().__init__(gateway, route, sent.get("x-request-id", ""), sent.get("traceparent", ""))
+        self._context = context
+        self._reported_notices = 0
+
+    async def complete(self, raw: bytes) -> bytes:
+        async with self._running(raw, stream=False) as generation:
+            response = await self._render(generation, await generation.choices())
+            await self._send_metadata(generation)
+            return response
+
+    async def complete_stream(self, raw: bytes) -> None:
+        async with self._running(raw, stream=True) as generation:
+            response = await self._render(generation, fold(await anext(generation)))
+            await self._send_metadata(generation)
+            await self._write(response)
+            async for ready in generation:
+                await self._write(await self._render(generation, fold(ready)))
+
+    async def refuse(self, error: Exception) -> None:
+        """With nothing sent before it, the status can be retried under a gRPC retry policy."""
+        failure = self.failed(error)
+        code = status_code(failure)
+        self.finish(code.name)
+        await self._context.abort(code, failure.message, (("x-request-id", self.id),))
+
+    @asynccontextmanager
+    async def _running(self, raw: bytes, *, stream: bool) -> AsyncIterator[Generation]:
+        self.is_counted = True
+        try:
+            self.hold_body(len(raw))
+            call = await self.gateway.pipeline.off_loop(
+                len(raw), lambda: parse_message(raw, self.gateway.site, stream=stream)
+            )
+            yield await self.start(call)
+        except (asyncio.CancelledError, grpc.aio.BaseError):  # A deadline, or the client's cancel.
+            remaining = self._context.time_remaining()
+            is_late = remaining is not None and remaining < _DEADLINE_SLACK
+            self.failed(ClientLeft("the client left before the answer was complete"))
+            self.finish("DEADLINE_EXCEEDED" if is_late else "CANCELLED")
+            raise asyncio.CancelledError from None
+        except Exception as error:
+            await self.refuse(error)
+        else:
+            self.finish("OK")
+
+    async def _render(self, generation: Generation, deltas: Sequence[Delta]) -> bytes:
+        request, notices = generation.plan.request, self.notices[self._reported_notices :]
+        self._reported_notices += len(notices)
+        usage = generation.usage if generation.finished_at else None
+        entries = 0
+        if request.logprobs is not None:
+            entries = (request.logprobs + 1) * sum(len(delta.all_tokens) for delta in deltas)
+        return await self.gateway.pipeline.off_loop(
+            entries, lambda: render_response(request, deltas, notices, usage).SerializeToString()
+        )
+
+    async def _send_metadata(self, generation: Generation) -> None:
+        metadata = [("x-request-id", self.id)]
+        if (seed := generation.plan.request.seed) is not None:
+            metadata.append(("x-diglot-seed", str(seed)))
+        await self._context.send_initial_metadata(metadata)
+
+    async def _write(self, response: bytes) -> None:
+        try:
+            async with asyncio.timeout(self.gateway.settings.send_timeout):
+                await self._context.write(response)
+        except TimeoutError as error:
+            raise ClientLeft("the client stopped reading (--send-timeout)") from error
+
+
+class KeyCheck(grpc.aio.ServerInterceptor):
+    """Guards every method but health, before its message is read."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+
+    async def intercept_service(
+        self, continuation: Callable[[Any], Any], handler_call_details: Any
+    ) -> Any:
+        method = handler_call_details.method
+        if not method.startswith(f"/{health.SERVICE_NAME}/"):
+            sent = dict(handler_call_details.invocation_metadata).get("authorization", "")
+            try:
+                self._gateway.keys.check(sent.encode())
+            except Unauthorized as error:
+                return self._refusal(method.rpartition("/")[2], error)
+        return await continuation(handler_call_details)
+
+    def _refusal(self, method: str, error: Unauthorized) -> Any:
+        async def refuse(requests: Any, context: Any) -> None:
+            await GrpcExchange(self._gateway, method, context).refuse(error)
+
+        return grpc.stream_stream_rpc_method_handler(refuse)
