@@ -7,10 +7,17 @@ which `tests.support.weightless` replaces. scripts/install-vllm-for-tests.sh ins
 import json
 import os
 import platform
+import signal
+import socket
+import subprocess
 import sys
+import tempfile
+import time
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+import httpx
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -80,3 +87,73 @@ def _missing(what):
     if os.environ.get("CI") == "true" and (sys.platform, platform.machine()) == ("linux", "x86_64"):
         pytest.fail(message, pytrace=False)
     pytest.skip(message)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Upstream:
+    """A server process on loopback, with the children that it starts. It can start again."""
+
+    def __init__(self, command, env=None):
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        self._command = [*command, "--host", "127.0.0.1", "--port", str(port)]
+        self._env = env
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+        self._log.close()
+
+    def start(self):
+        self.process = subprocess.Popen(
+            self._command,
+            env=self._env,
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,
+        )
+        return self
+
+    def wait(self, seconds=300):
+        """Several can start side by side before the first is waited for."""
+        deadline = time.monotonic() + seconds
+        while self.process.poll() is None and time.monotonic() < deadline:
+            with suppress(httpx.HTTPError):
+                if httpx.get(f"{self.url}/health", trust_env=False).is_success:
+                    return self
+            time.sleep(0.5)
+        pytest.fail(f"{self.url} did not start:\n{self.log()[-4000:]}")
+
+    def kill(self):
+        if self.process.returncode is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def log(self):
+        return os.pread(self._log.fileno(), 2**26, 0).decode(errors="replace")
+
+    def series(self, name):
+        lines = httpx.get(f"{self.url}/metrics", trust_env=False, timeout=60).text.splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(name + "{"))
+
+
+def cpu_upstream(model, *arguments):
+    """`vllm serve` on the CPU build."""
+    sizes = "--dtype=float32", "--max-model-len=1024"
+    return Upstream(
+        [*VLLM_COMMAND, "serve", model, *sizes, *CPU_ARGS, *arguments], cpu_environment()
+    )
+
+
+def weightless_upstream(model, *arguments, rust=False, **options):
+    """`vllm serve` from the official wheel. The options are `weightless_environment`'s."""
+    env = weightless_environment(**options) | {"VLLM_USE_RUST_FRONTEND": str(int(rust))}
+    return Upstream([*VLLM_COMMAND, "serve", model, *WEIGHTLESS_ARGS, *arguments], env)

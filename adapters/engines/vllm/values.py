@@ -12,6 +12,7 @@ from diglot.schemas.request import Constraint
 PROCESSOR = "diglot.adapters.engines.vllm.processor:SamplingProcessor"
 """Our entry in `--logits-processors`."""
 
+SEQUENCES_PER_RANK = 1024
 MIN_TEMPERATURE, MAX_TEMPERATURE = 0.01, 2.0
 MAX_BIAS_ENTRIES = 1024
 """More pass vLLM's admission and then kill a GPU worker."""

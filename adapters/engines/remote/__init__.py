@@ -1,0 +1,5 @@
+"""Stock `vllm serve` processes, over HTTP. Nothing here imports vLLM or torch."""
+
+from diglot.adapters.engines.remote.launch import start
+
+__all__ = ["start"]

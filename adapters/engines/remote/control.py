@@ -1,0 +1,77 @@
+"""The calls that are not token streams: the model list, health and probes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from diglot.adapters.engines.remote.upstream import Unreachable
+from diglot.adapters.engines.remote.wire import UpstreamError, encode, error_of
+
+_HEALTH_SECONDS = 5.0
+_LIST_SECONDS = 10.0
+_PROBE_SECONDS = 120.0
+"""A probe waits in the upstream's queue like any request."""
+
+
+@dataclass(frozen=True, slots=True)
+class Card:
+    """What an upstream says that it serves."""
+
+    name: str
+    root: str
+    """The hub id or the folder, on its machine, that it was started with."""
+    context_length: int
+    adapters: tuple[str, ...]
+
+
+class Control:
+    def __init__(self, client: httpx.AsyncClient, url: str) -> None:
+        self._client = client
+        self.url = url
+
+    async def is_healthy(self) -> bool:
+        try:
+            await self._call("GET", "/health", _HEALTH_SECONDS)
+        except UpstreamError:
+            return False
+        return True
+
+    async def card(self) -> Card:
+        response = await self._call("GET", "/v1/models", _LIST_SECONDS)
+        try:
+            models = response.json()["data"]
+            base = next(model for model in models if not model.get("parent"))
+            adapters = tuple(model["id"] for model in models if model.get("parent"))
+            root = base.get("root") or base["id"]
+            return Card(base["id"], root, int(base["max_model_len"]), adapters)
+        except (ValueError, LookupError, TypeError, AttributeError, StopIteration) as error:
+            raise UpstreamError("its /v1/models is not vLLM's") from error
+
+    async def complete(self, body: dict[str, Any]) -> dict[str, Any]:
+        """The one choice of a whole answer, where a refusal has its HTTP status."""
+        content = encode(body | {"stream": False})
+        response = await self._call("POST", "/v1/completions", _PROBE_SECONDS, content)
+        try:
+            choice: dict[str, Any] = response.json()["choices"][0]
+            if isinstance(choice["token_ids"], list):
+                return choice
+        except (ValueError, LookupError, TypeError):
+            pass
+        raise UpstreamError("its /v1/completions returns no token ids, as vLLM's does")
+
+    async def _call(
+        self, method: str, path: str, seconds: float, content: bytes | None = None
+    ) -> httpx.Response:
+        timeout = httpx.Timeout(seconds, connect=_HEALTH_SECONDS)
+        try:
+            response = await self._client.request(
+                method, self.url + path, content=content, timeout=timeout
+            )
+        except httpx.HTTPError as error:
+            raise Unreachable(
+                f"it does not answer ({str(error) or type(error).__name__})"
+            ) from error
+        if response.status_code != 200:
+            raise error_of(response.status_code, response.content)
+        return response

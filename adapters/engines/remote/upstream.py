@@ -1,0 +1,97 @@
+"""One `vllm serve`: its state, and the token streams that run on it."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from typing import Literal
+
+import aiohttp
+from yarl import URL
+
+from diglot.adapters.engines.remote.wire import StepReader, UpstreamError, error_of
+from diglot.schemas.engine import Job, Step
+
+_MAX_ERROR_BYTES = 16 * 1024
+_LINGER_SECONDS = 5.0
+
+
+class Unreachable(UpstreamError):
+    """No connection was made, so the upstream never saw the request."""
+
+
+class Upstream:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.model = ""
+        """What it calls the model."""
+        self.state: Literal["up", "doubted", "down"] = "down"
+        self.check_now = asyncio.Event()
+        self.sequences = 0
+        self.prompt_tokens = 0
+        self.failures = 0
+        self.reads = 0
+        """Goes up whenever it sends something, to tell a slow upstream from a lost one."""
+        self._completions = URL(f"{url}/v1/completions")
+        self._breakers: set[Callable[[], None]] = set()
+
+    async def stream(
+        self, session: aiohttp.ClientSession, job: Job, body: bytes
+    ) -> AsyncGenerator[Step, None]:
+        """Steps up to one with `finish`, or an `UpstreamError`."""
+        self.sequences += 1
+        self.prompt_tokens += len(job.prompt_ids)
+        response, step = None, None
+        try:
+            response = await self._post(session, body, job.traceparent)
+            self._breakers.add(response.close)
+            if response.status != 200:
+                raise error_of(response.status, await response.content.read(_MAX_ERROR_BYTES))
+            read, feed = response.content.readany, StepReader(job).feed
+            while data := await read():
+                self.reads += 1
+                if (step := feed(data)) and (step.ids or step.finish):
+                    yield step
+                    if step.finish:
+                        return
+            raise UpstreamError("its stream ended without a finish reason")
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise Unreachable(f"no connection ({error})") from error
+        except (aiohttp.ClientError, OSError) as error:
+            raise UpstreamError(f"the connection broke ({type(error).__name__})") from error
+        finally:
+            self.sequences -= 1
+            self.prompt_tokens -= len(job.prompt_ids)
+            if response is not None:
+                self._breakers.discard(response.close)
+                _let_go(response, is_finished=bool(step and step.finish))
+
+    def break_streams(self) -> None:
+        """Fail all that wait on it: a machine that vanishes closes no connection."""
+        for breaker in list(self._breakers):
+            breaker()
+
+    async def _post(
+        self, session: aiohttp.ClientSession, body: bytes, traceparent: str | None
+    ) -> aiohttp.ClientResponse:
+        headers = {"traceparent": traceparent} if traceparent else None
+        async with asyncio.timeout(None) as deadline:
+
+            def expire() -> None:
+                if not deadline.expired():
+                    deadline.reschedule(0)
+
+            self._breakers.add(expire)
+            try:
+                return await session.post(
+                    self._completions, data=body, headers=headers, allow_redirects=False
+                )
+            finally:
+                self._breakers.discard(expire)
+
+
+def _let_go(response: aiohttp.ClientResponse, *, is_finished: bool) -> None:
+    """Closing aborts the sequence. A finished one's connection is kept, once [DONE] is in."""
+    if not is_finished:
+        response.close()
+    elif not response.content.is_eof():
+        timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, response.close)
+        response.content.on_eof(timer.cancel)

@@ -1,0 +1,138 @@
+"""A `Job` as a body for vLLM's `/v1/completions`, and the answer's choices as `Step`s."""
+
+from operator import itemgetter
+from typing import Any, Literal
+
+import orjson
+
+from diglot.adapters.engines.grammar import llguidance_grammar
+from diglot.adapters.engines.vllm.values import sampling_values
+from diglot.schemas.engine import Job, Score, Step
+
+_ID_START = len("token_id:")
+_FINISHES: dict[str, Literal["end", "length"]] = {"stop": "end", "length": "length"}
+_by_logprob = itemgetter(1)
+
+
+class UpstreamError(Exception):
+    """What went wrong between us and one upstream, with its HTTP status if it gave one."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def is_refusal(self) -> bool:
+        """The request is at fault, so another upstream would say the same."""
+        return self.status in (400, 413, 422)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.status in (429, 503)
+
+
+def completion_body(
+    job: Job, model: str, *, no_processor: str | None = None, speculative: bool = False
+) -> dict[str, Any]:
+    values = sampling_values(job, no_processor=no_processor, speculative=speculative)
+    values["vllm_xargs"] = values.pop("extra_args")
+    if job.constraint:
+        # Only llguidance reads this form, so vLLM's `auto` cannot pick a backend that differs.
+        values["structured_outputs"] = {"grammar": llguidance_grammar(job.constraint)}
+    if job.min_tokens >= job.max_tokens:  # vLLM masks only the ids that it would stop at.
+        values["stop_token_ids"] = sorted(job.end_ids)
+    if job.prompt_logprobs is not None:
+        # A stream scores the prompt only under `echo`, with no alternatives or with the output's.
+        values["echo"] = True
+        values["logprobs"] = max(job.logprobs or 0, job.prompt_logprobs)
+        values["prompt_logprobs"] = None if job.prompt_logprobs else 0
+    return {
+        "model": job.adapter_id or model,
+        "prompt": job.prompt_ids,
+        "stream": True,
+        "return_token_ids": True,
+        "return_tokens_as_token_ids": True,
+    } | {name: value for name, value in values.items() if value is not None}
+
+
+def encode(body: dict[str, Any]) -> bytes:
+    return orjson.dumps(body, option=orjson.OPT_NON_STR_KEYS)
+
+
+def error_of(status: int, body: bytes) -> UpstreamError:
+    try:
+        message = orjson.loads(body)["error"]["message"]
+    except (ValueError, LookupError, TypeError):
+        message = body.decode(errors="replace")
+    return UpstreamError(_brief(message), status)
+
+
+class StepReader:
+    """Reads one job's stream. The events that arrive together become one step."""
+
+    def __init__(self, job: Job) -> None:
+        self._logprobs = job.logprobs
+        self._prompt_logprobs = job.prompt_logprobs
+        self._prompt_length = len(job.prompt_ids)
+        self._unread: list[bytes] = []
+
+    def feed(self, data: bytes) -> Step | None:
+        *lines, rest = data.split(b"\n")
+        if lines and self._unread:
+            lines[0] = b"".join([*self._unread, lines[0]])
+            self._unread.clear()
+        if rest:
+            self._unread.append(rest)
+        step = None
+        try:
+            for line in lines:
+                if line.startswith(b"data: {"):
+                    step = self._add(step, orjson.loads(line[6:]))
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise UpstreamError(f"its answer is not vLLM's ({type(error).__name__})") from error
+        return step
+
+    def _add(self, step: Step | None, event: dict[str, Any]) -> Step | None:
+        if error := event.get("error"):
+            status = error.get("code")
+            raise UpstreamError(_brief(error["message"]), status if type(status) is int else 500)
+        if not event["choices"]:
+            return step
+        choice = event["choices"][0]
+        ids = choice.get("token_ids") or []
+        if step is None:
+            step = Step(ids)
+        else:
+            step.ids = [*step.ids, *ids]
+        if choice.get("logprobs") or (ids and self._logprobs is not None):
+            self._add_scores(step, choice["logprobs"])
+        if reason := choice.get("finish_reason"):
+            if reason not in _FINISHES:
+                raise UpstreamError(f"it ended the sequence early ({_brief(reason)})")
+            step.finish = _FINISHES[reason]
+        return step
+
+    def _add_scores(self, step: Step, logprobs: dict[str, Any]) -> None:
+        places = list(zip(logprobs["token_logprobs"], logprobs["top_logprobs"], strict=True))
+        if self._prompt_logprobs is not None:
+            step.prompt_scores = _scores(places[1 : self._prompt_length], self._prompt_logprobs)
+            places, self._prompt_logprobs = places[self._prompt_length :], None
+        if self._logprobs is not None:
+            step.scores = [*(step.scores or ()), *_scores(places, self._logprobs)]
+
+
+def _scores(places: list[tuple[float, dict[str, float]]], k: int) -> list[Score]:
+    """vLLM lists the chosen token among the alternatives, whatever its rank."""
+    if not k:
+        return [(logprob, []) for logprob, _ in places]
+    return [(logprob, _likeliest(top, k)) for logprob, top in places]
+
+
+def _likeliest(top: dict[str, float], k: int) -> list[tuple[int, float]]:
+    best = sorted(top.items(), key=_by_logprob, reverse=True)[:k]
+    return [(int(name[_ID_START:]), logprob) for name, logprob in best]
+
+
+def _brief(message: object) -> str:
+    # Dialects respell what is in backticks.
+    return " ".join(str(message)[:300].replace("`", "'").split())
