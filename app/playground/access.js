@@ -1,0 +1,47 @@
+// The API key, and the name of the model that it gives access to.
+
+import * as api from "./api.js";
+import { byId } from "./dom.js";
+
+const STORED_KEY = "diglot-api-key";
+
+let model = "dummy";
+
+export const modelName = () => model;
+
+export function connect() {
+  const input = byId("key");
+  input.value = storage()?.getItem(STORED_KEY) ?? "";
+  input.oninput = () => {
+    api.useKey(input.value);
+    storage()?.setItem(STORED_KEY, input.value);
+  };
+  input.onchange = showModel;
+  api.useKey(input.value);
+  showModel();
+}
+
+export function askForKey() {
+  byId("access").open = true;
+  byId("key").focus();
+}
+
+async function showModel() {
+  try {
+    const { model_id, engine } = await api.info();
+    model = model_id;
+    byId("model").textContent = `${model_id} on ${engine}`;
+  } catch (error) {
+    byId("model").textContent = error.status === 401 ? "This server needs an API key" : error.message;
+    if (error.status === 401) byId("access").open = true;
+  }
+}
+
+/** Null where the browser is set to block site data. */
+function storage() {
+  try {
+    return sessionStorage;
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,45 @@
+// The server's warnings, each with a button that applies its fix where there is one.
+
+import { button, byId, element, withCode } from "./dom.js";
+import { withParameters } from "./draft.js";
+
+const SOME_TOKENS = 16;
+
+// By code: from the draft and the warning, a label and the parameters to change.
+const FIXES = {
+  prompt_boundary: heal,
+  empty_output: (draft, { param }) =>
+    param === "stop" ? ["Remove stop", { stop: undefined }] : (heal(draft) ?? lengthen(draft)),
+  repetition_penalty_on_prompt: () => ["Remove the penalty", { repetition_penalty: undefined }],
+  truncated: () => ["Keep the whole prompt", { truncate: undefined }],
+};
+
+let shown;
+
+/** `currentDraft` gives the form as it is at the click, and `onFix` gets it mended. */
+export function showWarnings(warnings, currentDraft, onFix) {
+  if (warnings === shown) return;
+  shown = warnings;
+  const rows = warnings.map((warning) => {
+    const [label, changes] = FIXES[warning.code]?.(currentDraft(), warning) ?? [];
+    const code = element("strong", {}, warning.code);
+    const text = element("p", {}, code, ...withCode(warning.message));
+    const fix = label && button("", label, () => onFix(withParameters(currentDraft(), changes)));
+    return element("li.notice", {}, text, fix);
+  });
+  byId("warnings").replaceChildren(...rows);
+}
+
+function heal({ mode, prompt, messages, parameters }) {
+  const last = messages.at(-1);
+  const stem = mode === "completion" ? prompt : last?.role === "assistant" ? last.content : "";
+  const isRefused = parameters.response_format || (mode === "completion" && parameters.suffix);
+  if (isRefused || parameters.token_healing || !/\s$/.test(stem)) return null;
+  return ["Turn on token healing", { token_healing: true }];
+}
+
+function lengthen({ parameters }) {
+  if (parameters.response_format) return null;
+  const length = Math.min(SOME_TOKENS, Number(parameters.max_tokens ?? SOME_TOKENS));
+  return [`Ask for at least ${length} tokens`, { min_tokens: length }];
+}
