@@ -9,6 +9,7 @@ from typing import Any, cast
 
 import jinja2
 from transformers import PreTrainedTokenizerBase
+from transformers.utils.chat_template_utils import render_jinja_template
 
 from diglot.schemas.errors import InvalidRequest, StartupError
 from diglot.schemas.notices import Notice
@@ -35,22 +36,24 @@ def read_template(argument: str) -> str:
 
 class ChatTemplate:
     def __init__(self, tokenizer: PreTrainedTokenizerBase, source: str) -> None:
-        self._tokenizer = tokenizer
+        self._special_tokens = tokenizer.special_tokens_map
         self.source = source
         self._check_syntax()
         self.variables = frozenset(_variables(source))
 
     def render(self, messages: Sequence[Mapping[str, Any]], **arguments: Any) -> str:
+        # Not `apply_chat_template`: later releases drop the null content that some templates need.
+        variables: dict[str, Any] = self._special_tokens | arguments
         try:
-            text = self._tokenizer.apply_chat_template(
-                cast(Any, messages), chat_template=self.source, tokenize=False, **arguments
+            rendered: Any = render_jinja_template(
+                [cast(Any, messages)], chat_template=self.source, **variables
             )
         except Exception as error:  # A template is a program, and can raise anything.
             complaint = str(error).replace("`", "'")[:_LONGEST_COMPLAINT]
             raise InvalidRequest(
                 f"The chat template refused `messages`: {complaint}", "messages"
             ) from error
-        return cast(str, text)
+        return cast(str, rendered[0][0])
 
     def try_render(self, messages: Sequence[Mapping[str, Any]], **arguments: Any) -> str:
         """For probing: a refusal is an empty prompt."""
