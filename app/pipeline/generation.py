@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from diglot.app.pipeline.family import Context, Family
 from diglot.app.pipeline.fold import fold
@@ -73,8 +74,7 @@ class Generation:
                 raise self.error
             if not self._unfinished:
                 raise StopAsyncIteration
-            self._waiter = self._loop.create_future()
-            await self._waiter
+            await self._change()
         ready, self._ready = self._ready, []
         return ready
 
@@ -83,14 +83,11 @@ class Generation:
         return fold([delta async for ready in self for delta in ready])
 
     async def wait_for_output(self, seconds: float) -> None:
-        """Wait for a first delta, without taking it. An error that comes first is raised."""
-        if not self._ready and not self.error:
-            self._waiter = self._loop.create_future()
-            timer = self._loop.call_later(seconds, self._wake)
-            try:
-                await self._waiter
-            finally:
-                timer.cancel()
+        """Wait for the first text or finish, without taking it. An error before any is raised."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not self.error and not any(map(_says_something, self._ready)):
+                    await self._change()
         if self.error and not self._ready:
             raise self.error
 
@@ -127,6 +124,14 @@ class Generation:
                 self.finished_at = time.monotonic()
         self._wake()
 
+    def _change(self) -> asyncio.Future[None]:
+        self._waiter = self._loop.create_future()
+        return self._waiter
+
     def _wake(self) -> None:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
+
+
+def _says_something(delta: Delta) -> bool:
+    return bool(delta.text or delta.finish or delta.reasoning or delta.tool_calls)
