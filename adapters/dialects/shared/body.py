@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -15,6 +16,15 @@ Model = TypeVar("Model", bound=WireModel)
 Path = tuple[str | int, ...]
 
 _NAME_LENGTH = 64
+# How people begin what they take for JSON, where the parser's own words would not help them.
+_HINTS = {
+    rb"$": "It is empty",
+    rb"```": "Remove the Markdown fence",
+    rb"'": "Windows cmd passes single quotes on: put the JSON in a file, and send -d @FILE",
+    rb"{\s*('|\w|\xe2\x80\x9c)": 'Keys and strings need plain double quotes, as in {"a": "b"}',
+    rb"(\{\s*)?(//|/\*|#)": "JSON has no comments",
+    rb"\w+=|--": "It is form data: send JSON, as with json= in requests and httpx",
+}
 
 
 def read_json(raw: bytes, max_nesting: int, within: str | None = None) -> dict[str, Any]:
@@ -26,8 +36,10 @@ def read_json(raw: bytes, max_nesting: int, within: str | None = None) -> dict[s
         data = from_json(raw, allow_inf_nan=False)
     except ValueError as error:
         raise (not within and _locate_bad_value(raw)) or InvalidRequest(
-            f"{subject} is not valid JSON: {error}", within
+            f"{subject} is not valid JSON: {error}{_hint(raw)}", within
         ) from error
+    if isinstance(data, str) and data.lstrip().startswith("{"):
+        raise InvalidRequest(f"{subject} is JSON inside a JSON string: encode it only once", within)
     if not isinstance(data, dict):
         raise InvalidRequest(f"{subject} must be a JSON object", within)
     if raw.count(b"{") + raw.count(b"[") > max_nesting:
@@ -93,6 +105,11 @@ def _depth(value: Any) -> int:
     elif not isinstance(value, list):
         return 0
     return 1 + max((_depth(item) for item in value if isinstance(item, dict | list)), default=0)
+
+
+def _hint(raw: bytes) -> str:
+    start = raw.lstrip()[:_NAME_LENGTH]
+    return next((f". {hint}" for pattern, hint in _HINTS.items() if re.match(pattern, start)), "")
 
 
 def _locate_bad_value(raw: bytes) -> InvalidRequest | None:
