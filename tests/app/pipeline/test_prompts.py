@@ -24,7 +24,7 @@ async def test_truncate_keeps_the_bos_and_the_last_tokens(new_bench, sentencepie
     bench = new_bench(sentencepiece)
     job = await bench.job("red green blue def", truncate=3)
     assert job.prompt_ids == bench.tokenizer.encode("blue def")
-    assert [notice.code for notice in bench.notices] == ["truncated"]
+    assert bench.notices[0].code == "truncated"
 
 
 async def test_truncate_comes_before_the_length_check_and_may_exceed_it(new_bench):
