@@ -50,7 +50,7 @@ def describe(operations: Sequence[Operation]) -> dict[str, Any]:
 
 def _describe(operation: Operation) -> dict[str, Any]:
     text = {"schema": {"type": "string"}}
-    parameters = [{"name": name, "in": "query", **text} for name in operation.query]
+    parameters: list[Any] = [{"name": name, "in": "query", **text} for name in operation.query]
     if "{model" in operation.path:
         parameters.append({"name": "model", "in": "path", "required": True, **text})
     entry: dict[str, Any] = {

@@ -30,7 +30,8 @@ def parse_message(raw: bytes, site: Site, *, stream: bool) -> Call:
     data = {field.name: _plain(value) for field, value in message.ListFields()}
     prompt = data.pop("prompt", "")
     data["best_of"] = message.best_of or None
-    data |= {f"field {entry.field_number}": True for entry in UnknownFieldSet(message)}
+    unknown = UnknownFieldSet(message)
+    data |= {f"field {unknown[place].field_number}": True for place in range(len(unknown))}
     fields = validate(GenerationFields, data)
     draft = Draft(fields, site, {"constraint": "grammar"})
     draft.check_keys(fields)

@@ -35,8 +35,16 @@ def render_response(
 ) -> pb.CompletionResponse:
     return pb.CompletionResponse(
         choices=[_choice(delta, request.logprobs is not None) for delta in deltas],
-        usage=usage and pb.CompletionUsage(**asdict(usage), total_tokens=usage.total_tokens),
+        usage=_usage(usage) if usage else None,
         warnings=[pb.CompletionWarning(**asdict(notice)) for notice in notices],
+    )
+
+
+def _usage(usage: Usage) -> pb.CompletionUsage:
+    return pb.CompletionUsage(
+        prompt_tokens=usage.prompt_tokens,
+        completion_tokens=usage.completion_tokens,
+        total_tokens=usage.total_tokens,
     )
 
 

@@ -1,0 +1,180 @@
+"""Seeded requests, valid and not, against vLLM's CPU build."""
+
+import json
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import grpc
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from diglot.schemas.grpc import completion_pb2 as pb
+from tests.support.grpc import COMPLETE
+from tests.support.scripted import SMOL_VOCAB_SIZE
+from tests.support.server import events_of, strict_json
+
+pytestmark = pytest.mark.engine
+
+INT32 = st.integers(-(2**31), 2**31 - 1)
+TEXT = st.text(max_size=12) | st.sampled_from(["The sky is", "<|im_end|>", "\n", "😀", "\0"])
+TOKEN_ID = st.integers(0, SMOL_VOCAB_SIZE - 1).map(str)
+GRAMMARS = [
+    ("regex", "[a-c]{2,5}"),
+    ("regex", "(😀|é)+"),
+    ("json", '{"type": "integer", "maximum": 99999999999}'),
+    ("json", '{"type": "object", "properties": {"a": {"enum": [1, null]}}, "required": ["a"]}'),
+]
+BAD_GRAMMARS = [("regex", "("), ("json", '{"$ref": "#"}'), ("json", '{"enum": []}'), ("", "")]
+
+
+def grammars(pairs):
+    return st.sampled_from([{"type": kind, "value": value} for kind, value in pairs])
+
+
+def valid_fields(width):
+    """Values over each field's whole range, for floats of this many bits."""
+
+    def floats(low, high, **options):
+        return st.floats(low, high, width=width, **options)
+
+    return {
+        "temperature": floats(0, 2) | floats(0, None, allow_infinity=False),
+        "top_k": st.integers(-1, 5) | st.integers(0, 2**31 - 1),
+        "top_p": floats(0, 1),
+        "min_p": floats(0, 1),
+        "typical_p": floats(0, 1, exclude_min=True),
+        "repetition_penalty": floats(2**-19, 10**6),
+        "presence_penalty": floats(-2, 2),
+        "frequence_penalty": floats(-2, 2),
+        "logit_bias": st.dictionaries(TOKEN_ID, st.integers(-100, 100), max_size=4),
+        "seed": INT32 if width == 32 else st.integers(-(2**63), 2**64 - 1),
+        "n": st.integers(1, 3),
+        "best_of": st.sampled_from("134"),
+        "top_n_tokens": st.integers(0, 100),
+        "stop": st.lists(TEXT.filter(len), max_size=3),
+        "truncate": st.integers(1, 5),
+        "min_new_tokens": st.integers(0, 3),
+        "grammar": grammars(GRAMMARS),
+        "user": TEXT,
+    } | dict.fromkeys(
+        ("do_sample", "echo", "return_full_text", "watermark", "ignore_eos", "token_healing"),
+        st.booleans(),
+    )
+
+
+def some_of(choices, most):
+    entries = st.one_of([st.tuples(st.just(name), values) for name, values in choices.items()])
+    return st.lists(entries, max_size=most).map(dict)
+
+
+def any_value(field):
+    if field.name in ("logit_bias", "stop", "grammar"):
+        return {
+            "logit_bias": st.dictionaries(TEXT | INT32.map(str), INT32, max_size=3),
+            "stop": st.lists(TEXT, max_size=70),
+            "grammar": grammars(BAD_GRAMMARS),
+        }[field.name]
+    return {
+        field.TYPE_STRING: TEXT | INT32.map(str),
+        field.TYPE_INT32: INT32,
+        field.TYPE_FLOAT: st.floats(width=32),
+        field.TYPE_BOOL: st.booleans(),
+    }[field.type]
+
+
+ANY_FIELDS = {field.name: any_value(field) for field in pb.CompletionRequest.DESCRIPTOR.fields}
+REFUSALS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
+
+
+def test_schemathesis_finds_no_server_error(target, tmp_path):
+    answered = target.scrape()["tgi_request_success"]
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{target.url}/openapi.json"]
+    command += ["--checks=not_a_server_error,unsupported_method"]
+    command += ["--seed=1", "--max-examples=25", "--suppress-health-check=all", "--no-color"]
+    command += ["--phases=examples,coverage,fuzzing", "--request-timeout=120", "--warnings=off"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+    print(run.stdout, run.stderr)
+    assert run.returncode == 0
+    assert target.scrape()["tgi_request_success"] - answered > 100
+
+
+def test_any_grpc_message_is_answered_or_refused_by_name(target):
+    outcomes = Counter()
+
+    @settings(max_examples=600)
+    @given(TEXT, some_of(valid_fields(32), 8), some_of(ANY_FIELDS, 2) | st.just({}), st.booleans())
+    def check(prompt, valid, wild, stream):
+        fields = {"prompt": prompt or "Hi", "max_new_tokens": 4} | valid | wild
+        try:
+            responses = list(target.grpc.stream(**fields)) if stream else None
+            responses = responses or [target.grpc.complete(**fields)]
+        except grpc.RpcError as error:
+            assert error.code() in REFUSALS and "`" in error.details(), error
+            outcomes["refused"] += 1
+        else:
+            ended = [c.index for response in responses for c in response.choices if c.finish_reason]
+            assert sorted(ended) == list(range(fields.get("n", 1)))
+            assert responses[-1].usage.prompt_tokens > 0
+            outcomes["answered"] += 1
+
+    check()
+    print(outcomes)
+    assert min(outcomes["answered"], outcomes["refused"]) > 100
+
+
+@settings(max_examples=300)
+@given(tail=st.binary(max_size=12))
+def test_any_bytes_over_grpc_are_answered_or_refused(target, tail):
+    start = pb.CompletionRequest(prompt="Hi", max_new_tokens=1).SerializeToString()
+    call = target.grpc.channel.unary_unary(COMPLETE).future(start + tail, timeout=120)
+    assert call.code() in (grpc.StatusCode.OK, *REFUSALS), call.details()
+
+
+def test_the_edges_of_every_range_run_over_http(target):
+    """JSON holds numbers that float32 and int32 do not, and Schemathesis seldom combines them."""
+    statuses = Counter()
+
+    @settings(max_examples=400)
+    @given(TEXT.filter(len), some_of(valid_fields(64), 8), st.booleans(), st.booleans())
+    def check(prompt, fields, is_hf, stream):
+        fields["max_new_tokens"] = 4
+        body = {"inputs": prompt, "parameters": fields} if is_hf else {"prompt": prompt, **fields}
+        response = target.post("/", body | {"stream": stream})
+        statuses[response.status_code] += 1
+        if response.status_code != 200:
+            assert response.status_code == (422 if is_hf else 400), response.text
+            assert "`" in response.text
+        else:
+            payloads = events_of(response) if stream else [strict_json(response.text)]
+            assert payloads and "error" not in payloads[-1]
+
+    check()
+    print(statuses)
+    assert statuses[200] > 150
+
+
+@pytest.mark.parametrize(
+    ("parameters", "status"),
+    [
+        ({"seed": 2**64, "do_sample": True}, 422),
+        ({"seed": 2**64 - 1, "do_sample": True}, 200),
+        ({"top_k": 0.5}, 422),
+        ({"grammar": {"type": "json", "value": json.loads(GRAMMARS[2][1])}}, 200),
+        ({"logit_bias": [0.5] * SMOL_VOCAB_SIZE}, 200),
+        ({"logit_bias": {SMOL_VOCAB_SIZE: 1}}, 422),
+    ],
+)
+def test_values_that_have_taken_other_servers_down(target, parameters, status):
+    body = {"inputs": "n=", "parameters": {"max_new_tokens": 16, **parameters}}
+    assert target.post("/generate", body).status_code == status
+
+
+def test_the_metrics_hold_vllms_own_series(target):
+    before = target.scrape()
+    target.generate("Hi", max_new_tokens=5, ignore_eos=True)
+    after = target.scrape()
+    (name,) = [name for name in after if name.startswith("vllm:generation_tokens_total")]
+    assert after[name] - before[name] == 5
