@@ -1,0 +1,1 @@
+"""Measurements of Diglot. `python -m benchmarks` compares it with its peers."""

@@ -1,0 +1,89 @@
+"""A run's results with the conditions that they were measured in, and the files made of them."""
+
+import json
+import os
+import platform
+import re
+from dataclasses import asdict, dataclass, field
+from datetime import date
+from importlib.metadata import distributions
+from pathlib import Path
+
+import psutil
+
+from benchmarks import tables
+from benchmarks.chart import draw_chart
+from benchmarks.figures import Result
+from benchmarks.servers import Engine
+from tests.support.vllm import OFFICIAL_WHEEL
+
+
+@dataclass
+class Report:
+    conditions: str
+    results: list[Result] = field(default_factory=list)
+
+    @classmethod
+    def load(cls, path: Path) -> "Report":
+        saved = json.loads(path.read_text())
+        return cls(saved["conditions"], [*map(Result.from_json, saved["results"])])
+
+    def markdown(self) -> str:
+        figures = [f"{title}\n\n{t}" for title, t in tables.figure_tables(self.results).items()]
+        summaries = tables.distance_table(self.results), tables.targets_table(self.results)
+        return "\n\n".join(filter(None, [self.conditions, *figures, *summaries])) + "\n"
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "results.json").write_text(json.dumps(asdict(self), indent=1))
+        (folder / "results.md").write_text(self.markdown())
+        (folder / "chart.svg").write_text(draw_chart(self.results))
+
+    def write_docs(self, docs: Path) -> None:
+        page = docs / "benchmarks.md"
+        text = page.read_text()
+        for name, content in self._sections().items():
+            text = replace_section(text, name, content)
+        page.write_text(text)
+        (docs / "images").mkdir(exist_ok=True)
+        (docs / "images" / "benchmarks.svg").write_text(draw_chart(self.results))
+
+    def _sections(self) -> dict[str, str]:
+        folded = [
+            f"<details><summary>{title.replace('`', '')}</summary>\n\n{table}\n\n</details>"
+            for title, table in tables.figure_tables(self.results).items()
+        ]
+        return {
+            "run": f"{self.conditions}\n\n![Diglot against its peers](images/benchmarks.svg)",
+            "targets": tables.targets_table(self.results),
+            "distance": tables.distance_table(self.results),
+            "sizing": tables.sizing_table(self.results),
+            "figures": "\n\n".join(folded),
+        }
+
+
+def replace_section(page: str, name: str, content: str) -> str:
+    start, end = f"<!-- bench:{name} -->", f"<!-- /bench:{name} -->"
+    before, _, rest = page.partition(start)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise ValueError(f"the page lacks {start} or {end}")
+    return f"{before}{start}\n\n{content}\n\n{end}{after}"
+
+
+def describe_conditions(command: str, engine: Engine, rounds: int) -> str:
+    model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    processor = model[1] if model else platform.machine()
+    memory = psutil.virtual_memory().total / 2**30
+    vllm = _version("vllm") if engine.real_weights else _version("vllm", path=[str(OFFICIAL_WHEEL)])
+    others = ", ".join(f"{n} {_version(n)}" for n in ("vllm-router", "transformers", "torch"))
+    return (
+        f"Measured on {date.today()} by `{command}`, as medians of {rounds} rounds. Hardware: "
+        f"{len(os.sched_getaffinity(0))} cores ({processor}), {memory:.0f} GiB. "
+        f"Python {platform.python_version()}, vLLM {vllm} "
+        f"{'with' if engine.real_weights else 'without'} weights, {others}. Model: {engine.model}."
+    )
+
+
+def _version(name: str, **where: list[str]) -> str:
+    return next((found.version for found in distributions(name=name, **where)), "absent")

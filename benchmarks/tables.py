@@ -1,0 +1,109 @@
+"""The results as Markdown tables."""
+
+from collections.abc import Iterable, Sequence
+from itertools import product
+
+from benchmarks.cases import SAMPLINGS, USUAL_CONCURRENCY, WORKLOADS
+from benchmarks.figures import Result
+from benchmarks.suites import SUITES, TITLES
+from benchmarks.targets import TARGETS, Outcome, judge
+
+_COLUMNS = {
+    "CPU/token, µs": ["cpu_per_token_us"],
+    "CPU/request, µs": ["cpu_per_request_us"],
+    "Tokens/s": ["tokens_per_s"],
+    "Events/token": ["events_per_token"],
+    "First token, ms: p50 / p99": ["first_token_p50_ms", "first_token_p99_ms"],
+    "Between tokens, ms: p50 / p99": ["between_tokens_p50_ms", "between_tokens_p99_ms"],
+    "Memory, MB": ["memory_mb"],
+}
+_SIZING_LOAD = 0.6
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}"
+
+
+def cost(result: Result) -> float:
+    """CPU microseconds for a token, or for a request if it has but one."""
+    return result.median("cpu_per_token_us") or 0
+
+
+def usual_costs(results: Sequence[Result], suite: str) -> dict[str, dict[str, float]]:
+    """By workload and contender, for greedy requests at the usual concurrency."""
+    costs: dict[str, dict[str, float]] = {}
+    for result in results:
+        case = result.case
+        is_usual = (case.concurrency, case.sampling) == (USUAL_CONCURRENCY, "greedy")
+        if result.suite == suite and is_usual and case.workload != "saturated":
+            costs.setdefault(case.workload, {})[result.contender] = cost(result)
+    return costs
+
+
+def targets_table(results: Sequence[Result]) -> str:
+    outcomes = (judge(target, results, each) for target, each in product(TARGETS, SAMPLINGS))
+    header = "Measure", "Sampling", "Against", "Reached", "Must reach", "Goal"
+    return _table(header, (_target_row(outcome) for outcome in outcomes if outcome))
+
+
+def _target_row(outcome: Outcome) -> list[str]:
+    target = outcome.target
+    unit = "x" if target.form == "ratio" else ""
+    bounds = [
+        "-" if bound is None else f"{bound:g}{unit}: {outcome.verdict(bound)}"
+        for bound in (target.must, target.goal)
+    ]
+    peer = TITLES[outcome.peer.contender] if outcome.peer else "-"
+    return [target.title, outcome.ours.case.sampling, peer, number(outcome.reached) + unit, *bounds]
+
+
+def distance_table(results: Sequence[Result]) -> str:
+    """Splits what Diglot costs beyond the Rust front end into `AsyncLLM`'s part and its own."""
+    rows = []
+    for workload, costs in usual_costs(results, "vllm").items():
+        if costs.keys() >= {"diglot", "bare", "vllm-rust"}:
+            distance = costs["diglot"] - costs["vllm-rust"]
+            inside = costs["bare"] - costs["vllm-rust"]
+            share = f"{max(inside, 0) / distance:.0%}" if distance > 0 else "-"
+            rows.append([WORKLOADS[workload].title, number(distance), share])
+    return _table(("Workload", "Diglot less Rust, µs", "Of which the bare loop less Rust"), rows)
+
+
+def sizing_table(results: Sequence[Result]) -> str:
+    rows = [
+        [f"`{suite}`", WORKLOADS[workload].title, f"{round(_SIZING_LOAD * 1e6 / ours, -2):,.0f}"]
+        for suite in ("vllm", "remote")
+        for workload, costs in usual_costs(results, suite).items()
+        if (ours := costs.get("diglot"))
+    ]
+    return _table(("Engine", "Workload", f"Tokens/s at {_SIZING_LOAD:.0%} of a core"), rows)
+
+
+def figure_tables(results: Sequence[Result]) -> dict[str, str]:
+    """One for each workload of each suite, by title."""
+    header = "Clients", "Sampling", "Contender", *_COLUMNS
+    tables = {}
+    for suite, workload in product(SUITES, WORKLOADS):
+        found = [each for each in results if (each.suite, each.case.workload) == (suite, workload)]
+        found.sort(key=lambda each: (each.case.concurrency, each.case.sampling))
+        if found:
+            title = f"{SUITES[suite].title}: {WORKLOADS[workload].title}"
+            tables[title] = _table(header, map(_figure_row, found))
+    return tables
+
+
+def _figure_row(result: Result) -> list[str]:
+    cells = (" / ".join(number(result.median(n)) for n in names) for names in _COLUMNS.values())
+    return [str(result.case.concurrency), result.case.sampling, TITLES[result.contender], *cells]
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Empty without rows. The cells are padded, to be read in a terminal too."""
+    lines = [header, *rows]
+    if len(lines) == 1:
+        return ""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

@@ -1,0 +1,100 @@
+"""What Diglot aims for, mostly as ratios to a peer in the same run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from benchmarks.cases import HIGH_CONCURRENCY, USUAL_CONCURRENCY
+from benchmarks.figures import Result
+
+_FEWEST_EVENTS = 0.9
+"""Of the peer's events per token. With fewer, Diglot would gain by merging tokens."""
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    title: str
+    suite: str
+    workload: str
+    concurrency: int
+    figure: str
+    peers: tuple[str, ...]
+    """The best of these is the one to beat."""
+    must: float | None
+    goal: float | None
+    form: Literal["ratio", "difference", "value"] = "ratio"
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.figure == "tokens_per_s"
+
+
+def _cpu_per_token(title: str, workload: str, must: float, goal: float) -> Target:
+    where = "vllm", workload, USUAL_CONCURRENCY
+    return Target(f"CPU per token: {title}", *where, "cpu_per_token_us", ("vllm",), must, goal)
+
+
+_REQUESTS = "one-token", USUAL_CONCURRENCY, "cpu_per_request_us"
+_TOKENS = "completions", USUAL_CONCURRENCY, "cpu_per_token_us"
+_SATURATED = "vllm", "saturated", HIGH_CONCURRENCY, "tokens_per_s"
+_FIRST_TOKEN = "remote", "completions", 1, "first_token_p50_ms"
+_MEMORY = "remote", "completions", HIGH_CONCURRENCY, "memory_mb"
+_SERVE = "tokens_per_s", ("serve", "serve-batching")
+
+TARGETS = (
+    _cpu_per_token("completions", "completions", 0.85, 0.5),
+    _cpu_per_token("HF stream", "hf", 0.85, 0.5),
+    _cpu_per_token("chat", "chat", 0.6, 0.3),
+    _cpu_per_token("5 logprobs", "logprobs", 0.6, 0.3),
+    Target("CPU per one-token request", "vllm", *_REQUESTS, ("vllm",), 0.7, 0.4),
+    Target("Tokens/s at 256", *_SATURATED, ("vllm",), 1.1, None),
+    Target("Tokens/s at 256, of the ceiling", *_SATURATED, ("bare",), None, 0.95),
+    Target("`remote`: CPU per token", "remote", *_TOKENS, ("router",), 3.5, 2),
+    Target("`remote`: CPU per request", "remote", *_REQUESTS, ("router",), 5, 3),
+    Target("`remote`: ms added to the first token", *_FIRST_TOKEN, ("direct",), 3, 1, "difference"),
+    Target("`remote`: memory, MB", *_MEMORY, (), 250, 150, "value"),
+    Target("`transformers`: tokens/s at 1", "transformers", "completions", 1, *_SERVE, 0.9, 1.4),
+    Target("`transformers`: tokens/s at 8", "transformers", "completions", 8, *_SERVE, 1.3, 2),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    target: Target
+    ours: Result
+    peer: Result | None
+
+    @property
+    def reached(self) -> float:
+        ours = self.ours.median(self.target.figure) or 0
+        if self.peer is None:
+            return ours
+        theirs = self.peer.median(self.target.figure) or 0
+        return ours / theirs if self.target.form == "ratio" else ours - theirs
+
+    def verdict(self, bound: float) -> str:
+        if not (self.reached >= bound if self.target.higher_is_better else self.reached <= bound):
+            return "not met"
+        return "not met: tokens merged" if self._merges_more() else "met"
+
+    def _merges_more(self) -> bool:
+        if self.peer is None:
+            return False
+        ours, theirs = (each.median("events_per_token") or 0 for each in (self.ours, self.peer))
+        return ours < _FEWEST_EVENTS * theirs
+
+
+def judge(target: Target, results: Sequence[Result], sampling: str) -> Outcome | None:
+    """None unless the run measured Diglot and all the target's peers."""
+    wanted = target.suite, target.workload, target.concurrency, sampling
+    found = {
+        each.contender: each
+        for each in results
+        if (each.suite, each.case.workload, each.case.concurrency, each.case.sampling) == wanted
+    }
+    if not found.keys() >= {"diglot", *target.peers}:
+        return None
+    peers = [found[name] for name in target.peers]
+    best = max if target.higher_is_better else min
+    peer = best(peers, key=lambda each: each.median(target.figure) or 0, default=None)
+    return Outcome(target, found["diglot"], peer)
