@@ -1,0 +1,113 @@
+import pytest
+
+from diglot.adapters.dialects.openai.parse import parse_chat, parse_completion
+from diglot.adapters.dialects.shared.call import Site
+from diglot.schemas.chat import Message, Tool, ToolCall
+from diglot.schemas.errors import InvalidRequest
+from diglot.schemas.wire.openai import ChatBody
+
+SITE = Site(names=("m",))
+USER = {"role": "user", "content": "Hi"}
+ASSISTANT = {"role": "assistant", "content": "Well,"}
+F = {"type": "function", "function": {"name": "f"}}
+SCHEMA = {"type": "integer"}
+
+
+def chat(*messages, **fields):
+    return parse_chat({"messages": list(messages or [USER])} | fields, SITE)[0]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "prompts"),
+    [("a", ("a",)), (["a", "b"], ("a", "b")), ([1, 2], ((1, 2),)), ([[1], [2]], ((1,), (2,)))],
+)
+def test_the_four_forms_of_a_prompt(prompt, prompts):
+    assert parse_completion({"prompt": prompt}, SITE)[0].request.prompts == prompts
+
+
+def test_nulls_everywhere_are_the_same_as_nothing():
+    nulls = dict.fromkeys(ChatBody.model_fields.keys() - {"messages"})
+    call = chat(USER | {"name": None, "tool_calls": None, "refusal": None}, **nulls)
+    assert (call.request, call.notices) == (chat().request, [])
+
+
+def test_presence_penalty_is_not_a_repetition_penalty_as_on_tgi():
+    assert chat(presence_penalty=0).request == chat().request
+
+
+def test_messages_take_every_clients_form():
+    parts = [{"type": "text", "text": "Be "}, {"type": "text", "text": "brief"}]
+    call = {"id": 0, "function": {"name": "f", "arguments": {"city": "Köln"}}}
+    request = chat(
+        {"role": "developer", "content": parts},
+        {"role": "assistant", "tool_calls": [call], "reasoning_content": "Hm"},
+        {"role": "tool", "content": "ok", "tool_call_id": 0},
+    ).request
+    called = ToolCall("0", "f", '{"city": "Köln"}')
+    assert request.prompt.messages == (
+        Message("system", "Be brief"),
+        Message("assistant", "", reasoning="Hm", tool_calls=(called,)),
+        Message("tool", "ok", tool_call_id="0"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("choice", "meaning"),
+    [(None, "auto"), ("none", "none"), ("required", "required"), ("f", Tool("f")), (F, Tool("f"))],
+)
+def test_a_tool_is_chosen_as_on_openai_or_by_its_bare_name(choice, meaning):
+    assert chat(tools=[F], tool_choice=choice).request.prompt.tool_choice == meaning
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"type": "json_schema", "json_schema": {"name": "n", "schema": SCHEMA, "strict": True}},
+        {"type": "json_schema", "value": {"schema": SCHEMA}},
+        {"type": "json_object", "value": SCHEMA},
+        {"type": "json", "value": '{"type": "integer"}'},
+    ],
+)
+def test_a_schema_is_read_in_openais_tgis_and_the_hubs_form(form):
+    assert chat(response_format=form).request.constraint.source == '{"type":"integer"}'
+
+
+@pytest.mark.parametrize(
+    ("fields", "continues", "opens_a_turn"),
+    [
+        ({}, True, False),
+        ({"continue_final_message": False}, False, True),
+        ({"add_generation_prompt": True}, False, True),
+        ({"add_generation_prompt": False}, False, False),
+    ],
+)
+def test_a_final_assistant_message_is_continued_unless_told(fields, continues, opens_a_turn):
+    prompt = chat(USER, ASSISTANT, **fields).request.prompt
+    assert (prompt.continue_final_message, prompt.add_generation_prompt) == (
+        continues,
+        opens_a_turn,
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        ({"messages": []}, "messages"),
+        ({"messages": [{"role": "robot", "content": "Hi"}]}, "messages[0].role"),
+        ({"messages": [USER | {"content": [{"type": "image_url"}]}]}, "messages[0].content"),
+        ({"echo": True}, "echo"),
+        ({"suffix": "x"}, "suffix"),
+        ({"return_full_text": True}, "return_full_text"),
+        ({"logprobs": False, "top_logprobs": 2}, "top_logprobs"),
+        ({"tools": [F, F]}, "tools"),
+        ({"tool_choice": "required"}, "tool_choice"),
+        ({"tools": [F], "tool_choice": "g"}, "tool_choice"),
+        ({"continue_final_message": True}, "continue_final_message"),
+        ({"best_of": 2, "stream": True}, "best_of"),
+    ],
+)
+def test_a_refusal_names_its_field(fields, param):
+    with pytest.raises(InvalidRequest) as refusal:
+        chat(**fields)
+    assert refusal.value.param == param
+    assert refusal.value.message.startswith(f"`{param}`")
