@@ -1,4 +1,4 @@
-"""Constraints as llguidance grammars, which is how both in-process engines enforce them."""
+"""Constraints as llguidance grammars, which is how every engine enforces them."""
 
 import asyncio
 import hashlib
@@ -6,14 +6,12 @@ import json
 import sys
 from collections import OrderedDict
 from pathlib import Path
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-from diglot.schemas.errors import InvalidRequest, Unsupported
-from diglot.schemas.request import Constraint
+from llguidance import LLMatcher
 
-if TYPE_CHECKING:
-    from llguidance import LLMatcher
+from diglot.schemas.errors import InvalidRequest
+from diglot.schemas.request import Constraint
 
 MAX_SOURCE_LENGTH = 512 * 1024
 _MAX_REASON_LENGTH = 400
@@ -45,13 +43,21 @@ def bounded_schema(source: str) -> str:
 
 def llguidance_grammar(constraint: Constraint) -> str:
     """What `LLMatcher` takes. Compile it only once `check_constraint` has passed."""
-    matcher = _matcher_class()
     try:
         if constraint.kind == "regex":
-            return matcher.grammar_from_regex(constraint.source)
-        return matcher.grammar_from_json_schema(bounded_schema(constraint.source))
+            return LLMatcher.grammar_from_regex(constraint.source)
+        return LLMatcher.grammar_from_json_schema(bounded_schema(constraint.source))
     except ValueError as error:
         raise _refusal(str(error)) from error
+
+
+def lark_grammar(constraint: Constraint) -> str:
+    """The same grammar as text. Its first line is one that no other backend of vLLM accepts."""
+    if constraint.kind == "regex":
+        rule = json.loads(llguidance_grammar(constraint))["grammars"][0]["lark_grammar"]
+    else:
+        rule = f"start: %json {bounded_schema(constraint.source)}"
+    return f"%llguidance {{}}\n{rule}"
 
 
 async def check_constraint(constraint: Constraint) -> None:
@@ -95,15 +101,6 @@ async def _try_compiling(grammar: bytes) -> str:
             "repeat count, a long chain of $ref, or thousands of properties"
         )
     return fault.decode(errors="replace")
-
-
-def _matcher_class() -> "type[LLMatcher]":
-    try:
-        from llguidance import LLMatcher
-    except ImportError as error:
-        message = "`constraint` needs llguidance on the server: pip install llguidance"
-        raise Unsupported(message, "constraint") from error
-    return LLMatcher
 
 
 def _refusal(reason: str) -> InvalidRequest:

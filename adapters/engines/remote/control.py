@@ -31,11 +31,15 @@ class Control:
         self.url = url
 
     async def is_healthy(self) -> bool:
-        try:
-            await self._call("GET", "/health", _HEALTH_SECONDS)
-        except UpstreamError:
-            return False
-        return True
+        """vllm-router fails /health if one worker is down, and /readiness only if all are."""
+        for path in ("/health", "/readiness"):
+            try:
+                await self._call("GET", path, _HEALTH_SECONDS)
+                return True
+            except UpstreamError as error:
+                if error.status != 503:
+                    break
+        return False
 
     async def card(self) -> Card:
         response = await self._call("GET", "/v1/models", _LIST_SECONDS)

@@ -1,7 +1,6 @@
 """Finds what an upstream can do by trying it: vLLM ignores what it was not started for."""
 
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Any
 
 from diglot.adapters.engines.remote.control import Card, Control
@@ -100,10 +99,6 @@ class Prober:
         return f"Install Diglot beside each upstream, and add --logits-processors {PROCESSOR}."
 
     async def _constraint_gap(self) -> str | None:
-        if (
-            find_spec("llguidance") is None
-        ):  # Untried, a schema could kill one upstream after another.
-            return "Install llguidance beside Diglot: pip install llguidance."
         job = self._job(
             prompt_ids=self._model.thinking_ids,
             constraint=Constraint("regex", _UNLIKELY_TEXT),

@@ -48,7 +48,7 @@ class Upstream:
             read, feed = response.content.readany, StepReader(job).feed
             while data := await read():
                 self.reads += 1
-                if (step := feed(data)) and (step.ids or step.finish):
+                if step := feed(data):
                     yield step
                     if step.finish:
                         return

@@ -13,7 +13,7 @@ from diglot.adapters.engines.remote.wire import UpstreamError
 CHECK_SECONDS = 2.0
 SILENCE_SECONDS = 10.0
 """An upstream that is down and sends nothing for this long will not finish its streams."""
-_REST_SECONDS = 0.1
+REST_SECONDS = 0.1
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class Watch:
                 await self._check()
             except Exception:
                 logger.exception("Checking upstream %s failed", upstream.url)
-            await asyncio.sleep(_REST_SECONDS)
+            await asyncio.sleep(REST_SECONDS)
 
     async def _check(self) -> None:
         upstream = self._upstream

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import orjson
 
-from diglot.adapters.engines.grammar import llguidance_grammar
+from diglot.adapters.engines.grammar import lark_grammar
 from diglot.adapters.engines.vllm.values import sampling_values
 from diglot.schemas.engine import Job, Score, Step
 
@@ -38,7 +38,7 @@ def completion_body(
     values["vllm_xargs"] = values.pop("extra_args")
     if job.constraint:
         # Only llguidance reads this form, so vLLM's `auto` cannot pick a backend that differs.
-        values["structured_outputs"] = {"grammar": llguidance_grammar(job.constraint)}
+        values["structured_outputs"] = {"grammar": lark_grammar(job.constraint)}
     if job.min_tokens >= job.max_tokens:  # vLLM masks only the ids that it would stop at.
         values["stop_token_ids"] = sorted(job.end_ids)
     if job.prompt_logprobs is not None:
@@ -75,6 +75,7 @@ class StepReader:
         self._prompt_logprobs = job.prompt_logprobs
         self._prompt_length = len(job.prompt_ids)
         self._unread: list[bytes] = []
+        self._held: Step | None = None
 
     def feed(self, data: bytes) -> Step | None:
         *lines, rest = data.split(b"\n")
@@ -83,13 +84,16 @@ class StepReader:
             self._unread.clear()
         if rest:
             self._unread.append(rest)
-        step = None
+        step, self._held = self._held, None
         try:
             for line in lines:
                 if line.startswith(b"data: {"):
                     step = self._add(step, orjson.loads(line[6:]))
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise UpstreamError(f"its answer is not vLLM's ({type(error).__name__})") from error
+        if step and not step.ids and not step.finish:
+            # vLLM's Rust front end sends the prompt's scores ahead of the first token.
+            step, self._held = None, step
         return step
 
     def _add(self, step: Step | None, event: dict[str, Any]) -> Step | None:
@@ -106,6 +110,8 @@ class StepReader:
             step.ids = [*step.ids, *ids]
         if choice.get("logprobs") or (ids and self._logprobs is not None):
             self._add_scores(step, choice["logprobs"])
+            if step.scores is not None and len(step.scores) != len(step.ids):
+                raise UpstreamError("its logprobs do not match its tokens")
         if reason := choice.get("finish_reason"):
             if reason not in _FINISHES:
                 raise UpstreamError(f"it ended the sequence early ({_brief(reason)})")

@@ -1,0 +1,195 @@
+"""A loopback server that answers as `vllm serve` does, and fails when a test tells it to."""
+
+import json
+import socket
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from diglot.adapters.engines.vllm.payload import PAYLOAD_KEY, decode_sampling
+from tests.support.scripted import SMOL, SMOL_VOCAB_SIZE, text_model
+
+FIRST_ID = 1000
+
+
+@dataclass
+class MockUpstream:
+    """The defaults are those of a server started with every flag that Diglot recommends."""
+
+    name: str = SMOL
+    root: str = SMOL
+    context: int = 1024
+    vocab_size: int = SMOL_VOCAB_SIZE
+    adapters: tuple = ()
+    api_key: str | None = None
+    max_logprobs: int = 100
+    logprob: float = -1.5
+    processor: bool = True
+    speculative: bool = False
+    backend: str = "guidance"
+    reasons_first: bool = False
+    token_shift: int = 0
+
+    health: int = 200
+    readiness: int = 404
+    fault: object = None
+    """For streams: a status, or "reset", "error event", "no finish", "garbage" or "silence"."""
+    fault_after: int = 0
+    """Tokens that are sent before a fault."""
+    flowing: threading.Event = field(default_factory=threading.Event)
+    """While it is clear, streams pause after their first token."""
+
+    streams: list = field(default_factory=list)
+    """The (headers, body) of each streamed request."""
+    port: int = 0
+
+    def __enter__(self):
+        self.flowing.set()
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def start(self):
+        self.connections, self.killed = set(), threading.Event()
+        self._server = _Server(("127.0.0.1", self.port), _Handler)
+        self._server.mock, self.port = self, self._server.server_port
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def kill(self):
+        self._server.shutdown()
+        self._server.server_close()
+        for connection in list(self.connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        self.killed.set()
+        self.flowing.set()
+
+    def models(self):
+        base = {"id": self.name, "root": self.root, "max_model_len": self.context, "parent": None}
+        return {"data": [base, *({"id": name, "parent": self.name} for name in self.adapters)]}
+
+    def refusal(self, body):
+        if body.get("logprobs", 0) > self.max_logprobs:
+            return "too many logprobs"
+        if max(body["stop_token_ids"], default=0) >= self.vocab_size:
+            return "out of vocabulary"
+        if self.speculative and (body["min_p"] or "logit_bias" in body):
+            return "not with speculative decoding"
+        if "structured_outputs" in body and self.backend != "guidance":
+            return "Invalid grammar specification."
+        return None
+
+    def whole_choice(self, body):
+        choice = {"token_ids": [FIRST_ID], "text": "Hmm"}
+        choice["logprobs"] = {"token_logprobs": [self.logprob]}
+        if isinstance(body["prompt"], str):
+            ids = text_model().tokenizer.encode(body["prompt"], add_special_tokens=False)
+            choice["prompt_token_ids"] = [id_ + self.token_shift for id_ in ids]
+        if "vllm_xargs" in body and self.processor:
+            prefix = decode_sampling(body["vllm_xargs"][PAYLOAD_KEY]).forced_prefix
+            choice["token_ids"] = [allowed[0] for allowed in prefix.allowed]
+        if "structured_outputs" in body and not self.reasons_first:
+            choice["text"] = body["structured_outputs"]["grammar"].split("/")[1]
+        return choice
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def handle_error(self, *_):
+        """Clients leave in the middle, and that is what the tests are about."""
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        self.mock = self.server.mock
+        self.mock.connections.add(self.connection)
+        try:
+            super().handle()
+        finally:
+            self.mock.connections.discard(self.connection)
+
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        if self.path != "/v1/models":
+            statuses = {"/health": self.mock.health, "/readiness": self.mock.readiness}
+            self._reply(statuses.get(self.path, 404), {})
+        elif self._is_allowed():
+            self._reply(200, self.mock.models())
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if not self._is_allowed():
+            return
+        if body["stream"]:
+            self.mock.streams.append((self.headers, body))
+            self._stream(body, self.mock.fault)
+        elif refusal := self.mock.refusal(body):
+            self._reply(400, {"error": {"message": refusal}})
+        else:
+            self._reply(200, {"choices": [self.mock.whole_choice(body)]})
+
+    def _is_allowed(self):
+        key = self.mock.api_key
+        is_allowed = key is None or self.headers["authorization"] == f"Bearer {key}"
+        if not is_allowed:
+            self._reply(401, {"error": "Unauthorized"})
+        return is_allowed
+
+    def _reply(self, status, payload):
+        content = json.dumps(payload).encode()
+        self.send_response(status)
+        self.send_header("content-length", len(content))
+        self.end_headers()
+        self.wfile.write(content)
+
+    def _stream(self, body, fault):
+        if isinstance(fault, int):
+            return self._reply(fault, {"error": {"message": "the `upstream` says no"}})
+        if fault == "silence" and not self.mock.fault_after:
+            return self.mock.killed.wait(30)
+        self.send_response(200)
+        self.send_header("transfer-encoding", "chunked")
+        self.end_headers()
+        for place in range(self.mock.fault_after if fault else body["max_tokens"]):
+            self._send_token(body, place)
+            self.mock.flowing.wait(30)
+        return self._end(fault)
+
+    def _send_token(self, body, place):
+        choice = {"token_ids": [FIRST_ID + place], "finish_reason": None, "logprobs": None}
+        if place == body["max_tokens"] - 1:
+            choice["finish_reason"] = "length"
+        if "logprobs" in body:
+            top = {f"token_id:{FIRST_ID + place}": self.mock.logprob}
+            choice["logprobs"] = {"token_logprobs": [self.mock.logprob], "top_logprobs": [top]}
+        self._send(json.dumps({"choices": [choice]}))
+
+    def _end(self, fault):
+        if fault == "reset":
+            self.close_connection = True
+            return
+        if fault == "silence":
+            self.mock.killed.wait(30)
+        if fault == "error event":
+            self._send(json.dumps({"error": {"message": "EngineCore died", "code": 500}}))
+        if fault == "garbage":
+            self._send("{not json")
+        self._send("[DONE]")
+        self.wfile.write(b"0\r\n\r\n")
+
+    def _send(self, data):
+        event = f"data: {data}\n\n".encode()
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(event), event))

@@ -1,0 +1,55 @@
+"""The conformance suite, against a real `vllm serve` with real weights."""
+
+import pytest
+
+from diglot.adapters.engines.remote import start
+from diglot.adapters.engines.vllm.values import PROCESSOR
+from diglot.schemas.engine import EngineOptions
+from diglot.schemas.errors import StartupError
+from tests.adapters.engines.conformance import EngineConformance
+from tests.support.judge import TEST_MODEL
+from tests.support.vllm import cpu_upstream, require_cpu_build
+
+pytestmark = pytest.mark.engine
+
+KEY = "sesame"
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    require_cpu_build()
+    flags = f"--logits-processors={PROCESSOR}", f"--api-key={KEY}", "--served-model-name=nickname"
+    with cpu_upstream(TEST_MODEL, *flags) as upstream:
+        yield upstream.wait()
+
+
+@pytest.fixture(scope="module")
+async def engine(upstream):
+    engine = await start(EngineOptions(model=None, upstreams=(upstream.url,), upstream_api_key=KEY))
+    engine.upstream = upstream
+    yield engine
+    await engine.close()
+
+
+class TestEngine(EngineConformance):
+    async def unfinished_sequences(self, engine):
+        return engine.upstream.series("vllm:num_requests_running")
+
+    async def test_the_probes_find_what_it_was_started_with(self, engine):
+        abilities = engine.abilities
+        assert (abilities.model, abilities.context_length) == (TEST_MODEL, 1024)
+        assert (abilities.max_logprobs.limit, abilities.lacks) == (20, {})
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model": "distilbert/distilgpt2"}, "tokenizer does not match"),
+        ({"upstream_api_key": None}, "--upstream-api-key"),
+        ({"logprobs_mode": "processed"}, "--logprobs-mode processed_logprobs"),
+    ],
+)
+async def test_a_misfit_stops_the_start(upstream, changes, message):
+    options = {"model": None, "upstreams": (upstream.url,), "upstream_api_key": KEY}
+    with pytest.raises(StartupError, match=message):
+        await start(EngineOptions(**options | changes))
