@@ -87,6 +87,10 @@ def _check_model_exists(model: str, revision: str | None) -> None:
     try:
         cached_file(model, "config.json", revision=revision)
     except (OSError, ValueError) as error:
+        if isinstance(denial := error.__cause__ or error, PermissionError):
+            raise StartupError(
+                f"cannot write {denial.filename}: let this user write there, or move HF_HOME"
+            ) from error
         raise StartupError(
             f"cannot find the model {model!r}: it is no folder here, and the hub does not give it. "
             "Check the name and --revision, and set HF_TOKEN if it is private or gated"

@@ -3,10 +3,10 @@ import json
 import socket
 
 import pytest
-from llguidance import LLMatcher, LLTokenizer
+from llguidance import LLMatcher, LLTokenizer, grammar_from
 
 from diglot.adapters.engines import grammar
-from diglot.adapters.engines.grammar import check_constraint, llguidance_grammar
+from diglot.adapters.engines.grammar import check_constraint, lark_grammar, llguidance_grammar
 from diglot.schemas.errors import InvalidRequest
 from diglot.schemas.request import Constraint
 
@@ -20,8 +20,13 @@ def regex(pattern):
 
 
 def accepts(constraint, text):
-    matcher = LLMatcher(LLTokenizer("byte"), llguidance_grammar(constraint), log_level=0)
-    return matcher.consume_tokens(list(text.encode())) and matcher.is_accepting()
+    """Both forms of the grammar must agree."""
+    verdicts = set()
+    for form in (llguidance_grammar(constraint), grammar_from("grammar", lark_grammar(constraint))):
+        matcher = LLMatcher(LLTokenizer("byte"), form, log_level=0)
+        verdicts.add(matcher.consume_tokens(list(text.encode())) and matcher.is_accepting())
+    (verdict,) = verdicts
+    return verdict
 
 
 def chain_of_refs(length):
@@ -35,6 +40,8 @@ def chain_of_refs(length):
         (regex(r"\d{2}/é+"), "12/éé", "12/é "),
         (schema({"type": "integer", "maximum": 99999999999}), "99999999999", "100000000000"),
         (schema({"type": "object"}), '{"a": [1, 2],"b":"  "}', "[]"),
+        (regex('a\n/ | "b" // ::='), "a\n/ ", "b"),
+        (schema({"const": '}\nstart: "x" // é'}), '"}\\nstart: \\"x\\" // é"', "x"),
         (schema(True), "[null]", "nil"),
         (chain_of_refs(20), "null", "1"),
     ],
