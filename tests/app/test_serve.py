@@ -2,20 +2,24 @@
 
 import asyncio
 import json
+import resource
 import socket
 import ssl
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import aiohttp
 import grpc
 import httpx
 import pytest
 
-from diglot.app.listening import allow_many_connections, check_listeners, is_loopback
+from diglot.app import serve
+from diglot.app.listening import allow_many_connections, check_listeners
 from diglot.app.settings import Settings
+from diglot.app.tgi_launcher import Translation
 from diglot.schemas.errors import StartupError, Unavailable
 from diglot.schemas.grpc import completion_pb2 as pb
 from tests.support.grpc import COMPLETE_STREAM, GrpcClient, failure_of
@@ -216,6 +220,30 @@ def test_a_taken_port_or_a_bad_certificate_is_found_before_the_model_loads(tmp_p
                 check_listeners(Settings(**{"port": 0} | settings))
 
 
-def test_which_hosts_are_loopback():
-    assert all(map(is_loopback, ["127.0.0.1", "127.1.2.3", "::1", "localhost"]))
-    assert not any(map(is_loopback, ["0.0.0.0", "::", "192.0.2.1", "diglot.example"]))
+@pytest.mark.parametrize(
+    ("host", "keys", "warns"),
+    [
+        ("0.0.0.0", [], True),
+        ("::", [], True),
+        ("0.0.0.0", ["key"], False),
+        ("127.0.0.1", [], False),
+        ("::1", [], False),
+        ("localhost", [], False),
+    ],
+)
+def test_listening_beyond_loopback_with_no_key_is_warned_of(monkeypatch, caplog, host, keys, warns):
+    monkeypatch.setattr(serve, "configure_logging", Mock())
+    monkeypatch.setattr(serve, "check_listeners", Mock(side_effect=StartupError))
+    with pytest.raises(StartupError):
+        serve.serve(Settings(host=host, api_key=keys), Translation())
+    assert ("no --api-key" in caplog.text) is warns
+
+
+def test_a_low_limit_on_open_files_is_raised():
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, before[1]))
+    try:
+        allow_many_connections()
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 1024
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)

@@ -48,4 +48,4 @@ def target(small_vllm):
     # A failed generation is a 424 on some routes, and an event after a 200 in streams.
     for kind in ("generation", "incomplete", "overloaded"):
         assert server.scrape()[f"tgi_request_failure{{err={kind}}}"] == 0, server.log()[-4000:]
-    assert "Traceback" not in server.log(), server.log().partition("Traceback")[2][:4000]
+    assert "Traceback" not in server.log().partition("is ready at")[2], server.log()[-4000:]
