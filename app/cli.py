@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         settings, translation = read_settings(sys.argv[1:] if argv is None else argv)
         os.environ.update(translation.environment)
+        # Without torch, which `remote` does not need, transformers would say that nothing can run.
+        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
         from diglot.app.serve import serve
 
         return serve(settings, translation)
