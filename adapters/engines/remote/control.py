@@ -1,14 +1,15 @@
 """The calls that are not token streams: the model list, health and probes."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import httpx
 
-from diglot.adapters.engines.remote.upstream import Unreachable
-from diglot.adapters.engines.remote.wire import UpstreamError, encode, error_of
+from diglot.adapters.engines.remote.failures import TimedOut, Unreachable, UpstreamError, error_of
+from diglot.adapters.engines.remote.wire import encode
 
-_HEALTH_SECONDS = 5.0
+HEALTH_SECONDS = 5.0
 _LIST_SECONDS = 10.0
 _PROBE_SECONDS = 120.0
 """A probe waits in the upstream's queue like any request."""
@@ -30,16 +31,13 @@ class Control:
         self._client = client
         self.url = url
 
-    async def is_healthy(self) -> bool:
-        """vllm-router fails /health if one worker is down, and /readiness only if all are."""
-        for path in ("/health", "/readiness"):
-            try:
-                await self._call("GET", path, _HEALTH_SECONDS)
-                return True
-            except UpstreamError as error:
-                if error.status != 503:
-                    break
-        return False
+    async def check_health(self) -> None:
+        try:
+            await self._call("GET", "/health", HEALTH_SECONDS)
+        except UpstreamError as error:
+            # vllm-router fails /health if one worker is down, and /readiness only if all are.
+            if error.status != 503 or not await self._is_ready():
+                raise
 
     async def card(self) -> Card:
         response = await self._call("GET", "/v1/models", _LIST_SECONDS)
@@ -64,18 +62,24 @@ class Control:
             pass
         raise UpstreamError("its /v1/completions returns no token ids, as vLLM's does")
 
+    async def _is_ready(self) -> bool:
+        with suppress(UpstreamError):
+            return bool(await self._call("GET", "/readiness", HEALTH_SECONDS))
+        return False
+
     async def _call(
         self, method: str, path: str, seconds: float, content: bytes | None = None
     ) -> httpx.Response:
-        timeout = httpx.Timeout(seconds, connect=_HEALTH_SECONDS)
+        timeout = httpx.Timeout(seconds, connect=HEALTH_SECONDS)
         try:
             response = await self._client.request(
                 method, self.url + path, content=content, timeout=timeout
             )
+        except httpx.TimeoutException as error:
+            raise TimedOut(f"it does not answer {path} in time") from error
         except httpx.HTTPError as error:
-            raise Unreachable(
-                f"it does not answer ({str(error) or type(error).__name__})"
-            ) from error
-        if response.status_code != 200:
-            raise error_of(response.status_code, response.content)
+            raise Unreachable(f"it does not answer ({error!r})") from error
+        if (status := response.status_code) != 200:
+            reason = error_of(status, response.content)
+            raise UpstreamError(f"{path} gives status {status} {reason}".strip(), status)
         return response

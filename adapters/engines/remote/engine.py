@@ -9,10 +9,11 @@ import aiohttp
 from prometheus_client import generate_latest
 
 from diglot.adapters.engines import grammar
+from diglot.adapters.engines.remote.failures import Unreachable, UpstreamError
 from diglot.adapters.engines.remote.fleet import Fleet
 from diglot.adapters.engines.remote.terms import Terms
-from diglot.adapters.engines.remote.upstream import Unreachable, Upstream
-from diglot.adapters.engines.remote.wire import UpstreamError, encode
+from diglot.adapters.engines.remote.upstream import Upstream
+from diglot.adapters.engines.remote.wire import encode
 from diglot.schemas.engine import Job, Step
 from diglot.schemas.errors import (
     DiglotError,

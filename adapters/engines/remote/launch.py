@@ -9,13 +9,13 @@ from typing import TypeVar
 from diglot.adapters.engines.remote.clients import base_url, open_clients
 from diglot.adapters.engines.remote.control import Control
 from diglot.adapters.engines.remote.engine import RemoteEngine
+from diglot.adapters.engines.remote.failures import Unreachable, UpstreamError
 from diglot.adapters.engines.remote.fleet import Fleet
 from diglot.adapters.engines.remote.model import load_model
 from diglot.adapters.engines.remote.probes import Prober, Profile
 from diglot.adapters.engines.remote.terms import Terms, check_same_model, common_profile
-from diglot.adapters.engines.remote.upstream import Unreachable, Upstream
+from diglot.adapters.engines.remote.upstream import Upstream
 from diglot.adapters.engines.remote.watch import Watch
-from diglot.adapters.engines.remote.wire import UpstreamError
 from diglot.schemas.engine import Engine, EngineOptions
 from diglot.schemas.errors import StartupError
 
@@ -60,6 +60,7 @@ async def _negotiate(
     model = load_model(options.model or first.root, options)
 
     async def probe(control: Control) -> Profile:
+        await control.check_health()
         check_same_model(cards[control], first)
         return await Prober(control, cards[control], model, options).profile()
 
@@ -88,15 +89,14 @@ async def _ask_each(
     if not answers:
         raise StartupError(f"{absences[0]}; start `vllm serve` there first, or check --upstream")
     for absence in absences:
-        logger.warning("For now there is no %s", absence)
+        logger.warning("Starting without %s", absence)
     return answers
 
 
 def _describe(control: Control, error: UpstreamError) -> str:
     if error.status in (401, 403):
         return f"upstream {control.url} asks for a key: check --upstream-api-key"
-    status = f"status {error.status}, " if error.status else ""
-    return f"upstream {control.url}: {status}{error}"
+    return f"upstream {control.url}: {error}"
 
 
 def _report(terms: Terms) -> None:

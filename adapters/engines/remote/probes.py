@@ -4,18 +4,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from diglot.adapters.engines.remote.control import Card, Control
+from diglot.adapters.engines.remote.failures import Unfit, UpstreamError
 from diglot.adapters.engines.remote.model import LocalModel
-from diglot.adapters.engines.remote.wire import UpstreamError, completion_body
+from diglot.adapters.engines.remote.wire import completion_body
 from diglot.adapters.engines.vllm.values import PROCESSOR
 from diglot.schemas.engine import EngineOptions, ForcedPrefix, Job, Sampling
 from diglot.schemas.request import Constraint
 
 _GREEDY = Sampling(temperature=0)
 _UNLIKELY_TEXT = "7q3z"
-
-
-class Unfit(UpstreamError):
-    """It answers, and would give wrong results. The message says what to change."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +27,9 @@ class Profile:
 
 
 class Prober:
-    def __init__(self, control: Control, card: Card, model: LocalModel, options: EngineOptions):
+    def __init__(
+        self, control: Control, card: Card, model: LocalModel, options: EngineOptions
+    ) -> None:
         self._control = control
         self._card = card
         self._model = model
@@ -79,8 +78,10 @@ class Prober:
         return allowed
 
     async def _check_logprobs_mode(self) -> None:
-        """After `top_k` 1 the chosen token is certain, and before it, it is not."""
-        choice = await self._complete(self._job(sampling=Sampling(top_k=1), logprobs=0))
+        """With the likeliest token masked, the next is certain only after `top_k` 1."""
+        likeliest = frozenset((await self._complete(self._job()))["token_ids"])
+        job = self._job(sampling=Sampling(top_k=1), logprobs=0, end_ids=likeliest, min_tokens=1)
+        choice = await self._complete(job)
         logprob, mode = choice["logprobs"]["token_logprobs"][0], self._options.logprobs_mode
         if not (logprob < 0 if mode == "raw" else logprob == 0):
             raise Unfit(

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from diglot.adapters.engines.remote.control import Card, Control
+from diglot.adapters.engines.remote.failures import Unfit
 from diglot.adapters.engines.remote.model import LocalModel
-from diglot.adapters.engines.remote.probes import Prober, Profile, Unfit
+from diglot.adapters.engines.remote.probes import Prober, Profile
 from diglot.adapters.engines.remote.wire import completion_body
 from diglot.adapters.engines.vllm.values import SEQUENCES_PER_RANK, without_processor
 from diglot.schemas.engine import Abilities, EngineOptions, Gap, Job

@@ -7,15 +7,12 @@ from typing import Literal
 import aiohttp
 from yarl import URL
 
-from diglot.adapters.engines.remote.wire import StepReader, UpstreamError, error_of
+from diglot.adapters.engines.remote.failures import Unreachable, UpstreamError, error_of
+from diglot.adapters.engines.remote.wire import StepReader
 from diglot.schemas.engine import Job, Step
 
 _MAX_ERROR_BYTES = 16 * 1024
 _LINGER_SECONDS = 5.0
-
-
-class Unreachable(UpstreamError):
-    """No connection was made, so the upstream never saw the request."""
 
 
 class Upstream:

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from diglot.adapters.engines.remote.control import Control
+from diglot.adapters.engines.remote.failures import TimedOut, UpstreamError
 from diglot.adapters.engines.remote.upstream import Upstream
-from diglot.adapters.engines.remote.wire import UpstreamError
 
 CHECK_SECONDS = 2.0
 SILENCE_SECONDS = 10.0
@@ -45,21 +45,27 @@ class Watch:
 
     async def _check(self) -> None:
         upstream = self._upstream
-        is_healthy = await self._control.is_healthy()
-        if is_healthy or upstream.reads != self._reads:
-            self._reads, self._heard_at = upstream.reads, time.monotonic()
-        if not is_healthy:
-            self._demote()
-        elif upstream.state == "down":
+        reads = upstream.reads
+        try:
+            await self._control.check_health()
+        except UpstreamError as error:
+            is_only_slow = isinstance(error, TimedOut) and upstream.reads != reads
+            if not is_only_slow:
+                self._demote(error)
+            return
+        self._reads, self._heard_at = upstream.reads, time.monotonic()
+        if upstream.state == "down":
             await self._readmit()
         else:
             upstream.state = "up"
 
-    def _demote(self) -> None:
+    def _demote(self, error: UpstreamError) -> None:
         upstream = self._upstream
         if upstream.state == "doubted":
-            logger.warning("Upstream %s is down", upstream.url)
+            logger.warning("Upstream %s is down: %s", upstream.url, error)
         upstream.state = "doubted" if upstream.state == "up" else "down"
+        if upstream.reads != self._reads:
+            self._reads, self._heard_at = upstream.reads, time.monotonic()
         if upstream.state == "down" and time.monotonic() - self._heard_at > SILENCE_SECONDS:
             upstream.break_streams()
 

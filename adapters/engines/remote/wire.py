@@ -6,29 +6,13 @@ from typing import Any, Literal
 import orjson
 
 from diglot.adapters.engines.grammar import lark_grammar
+from diglot.adapters.engines.remote.failures import UpstreamError, brief
 from diglot.adapters.engines.vllm.values import sampling_values
 from diglot.schemas.engine import Job, Score, Step
 
 _ID_START = len("token_id:")
 _FINISHES: dict[str, Literal["end", "length"]] = {"stop": "end", "length": "length"}
 _by_logprob = itemgetter(1)
-
-
-class UpstreamError(Exception):
-    """What went wrong between us and one upstream, with its HTTP status if it gave one."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-
-    @property
-    def is_refusal(self) -> bool:
-        """The request is at fault, so another upstream would say the same."""
-        return self.status in (400, 413, 422)
-
-    @property
-    def is_busy(self) -> bool:
-        return self.status in (429, 503)
 
 
 def completion_body(
@@ -57,14 +41,6 @@ def completion_body(
 
 def encode(body: dict[str, Any]) -> bytes:
     return orjson.dumps(body, option=orjson.OPT_NON_STR_KEYS)
-
-
-def error_of(status: int, body: bytes) -> UpstreamError:
-    try:
-        message = orjson.loads(body)["error"]["message"]
-    except (ValueError, LookupError, TypeError):
-        message = body.decode(errors="replace")
-    return UpstreamError(_brief(message), status)
 
 
 class StepReader:
@@ -99,7 +75,7 @@ class StepReader:
     def _add(self, step: Step | None, event: dict[str, Any]) -> Step | None:
         if error := event.get("error"):
             status = error.get("code")
-            raise UpstreamError(_brief(error["message"]), status if type(status) is int else 500)
+            raise UpstreamError(brief(error["message"]), status if type(status) is int else 500)
         if not event["choices"]:
             return step
         choice = event["choices"][0]
@@ -114,7 +90,7 @@ class StepReader:
                 raise UpstreamError("its logprobs do not match its tokens")
         if reason := choice.get("finish_reason"):
             if reason not in _FINISHES:
-                raise UpstreamError(f"it ended the sequence early ({_brief(reason)})")
+                raise UpstreamError(f"it ended the sequence early ({brief(reason)})")
             step.finish = _FINISHES[reason]
         return step
 
@@ -137,8 +113,3 @@ def _scores(places: list[tuple[float, dict[str, float]]], k: int) -> list[Score]
 def _likeliest(top: dict[str, float], k: int) -> list[tuple[int, float]]:
     best = sorted(top.items(), key=_by_logprob, reverse=True)[:k]
     return [(int(name[_ID_START:]), logprob) for name, logprob in best]
-
-
-def _brief(message: object) -> str:
-    # Dialects respell what is in backticks.
-    return " ".join(str(message)[:300].replace("`", "'").split())

@@ -31,7 +31,8 @@ class MockUpstream:
     reasons_first: bool = False
     token_shift: int = 0
 
-    health: int = 200
+    health: object = 200
+    """A status, or "silence"."""
     readiness: int = 404
     fault: object = None
     """For streams: a status, or "reset", "error event", "no finish", "garbage" or "silence"."""
@@ -42,6 +43,7 @@ class MockUpstream:
 
     streams: list = field(default_factory=list)
     """The (headers, body) of each streamed request."""
+    unanswered_checks: int = 0
     port: int = 0
 
     def __enter__(self):
@@ -123,7 +125,10 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        if self.path != "/v1/models":
+        if self.path == "/health" and self.mock.health == "silence":
+            self.mock.unanswered_checks += 1
+            self.mock.killed.wait(30)
+        elif self.path != "/v1/models":
             statuses = {"/health": self.mock.health, "/readiness": self.mock.readiness}
             self._reply(statuses.get(self.path, 404), {})
         elif self._is_allowed():

@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 import pytest
 
-from diglot.adapters.engines.remote import watch
+from diglot.adapters.engines.remote import control, watch
 from diglot.schemas.errors import GenerationFailed, InvalidRequest, Overloaded, Unavailable
 from tests.adapters.engines.remote.conftest import gauge, ids_of, job, until
 
@@ -197,6 +197,18 @@ async def test_a_draining_upstream_finishes_its_streams(mock, connect, hold):
     await until(lambda: engine.health == "waiting")
     draining.flowing.set()
     assert await ids_of(steps) == WHOLE[1:]
+
+
+async def test_slow_health_checks_count_only_when_no_tokens_come(mock, connect, monkeypatch):
+    upstream = mock()
+    engine = await connect(upstream)
+    monkeypatch.setattr(control, "HEALTH_SECONDS", 0.1)
+    async with aclosing(engine.generate(job(10_000_000))) as steps:
+        upstream.health = "silence"
+        while upstream.unanswered_checks < 4:
+            await anext(steps)
+        assert engine.health == "ready"
+    await until(lambda: engine.health == "waiting")
 
 
 async def test_finished_jobs_share_a_connection_and_closed_ones_drop_it(mock, connect, monkeypatch):

@@ -91,6 +91,7 @@ async def test_processed_logprobs_need_an_upstream_that_gives_them(mock, connect
         ({"api_key": "right"}, {}, "--upstream-api-key"),
         ({"api_key": "right"}, {"upstream_api_key": "wrong"}, "--upstream-api-key"),
         ({}, {"upstream_api_key": "a\nb"}, "--upstream-api-key"),
+        ({"health": 404}, {}, "/health gives status 404"),
         ({"context": None}, {}, "/v1/models is not vLLM's"),
         ({}, {"max_total_tokens": 2000}, "over the upstreams' context of 1024"),
         ({}, {"vllm_args": ("--enforce-eager",)}, "arguments after --"),

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from diglot.adapters.engines.remote.wire import StepReader, UpstreamError, completion_body, encode
+from diglot.adapters.engines.remote.failures import UpstreamError
+from diglot.adapters.engines.remote.wire import StepReader, completion_body, encode
 from diglot.schemas.engine import Sampling
 from tests.adapters.engines.remote.conftest import job
 
