@@ -10,7 +10,7 @@ from diglot import __version__
 from diglot.adapters.dialects.shared.call import Site
 from diglot.app.http.exchange import HttpExchange, json_response
 from diglot.app.http.paths import tidy
-from diglot.app.pipeline.pipeline import TEXT_THREADS
+from diglot.app.pipeline.threads import TEXT_THREADS
 
 
 async def health(request: Request) -> Response:

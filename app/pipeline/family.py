@@ -11,6 +11,7 @@ from diglot.app.pipeline.diagnosis import diagnose_empty_output
 from diglot.app.pipeline.fold import fold
 from diglot.app.pipeline.plan import Plan
 from diglot.app.pipeline.seeds import engine_seed, seed_of_run
+from diglot.app.pipeline.threads import OffLoop
 from diglot.app.pipeline.transcript import Transcript, score_prompt
 from diglot.app.pipeline.vocabulary import Vocabulary
 from diglot.schemas.engine import Engine, Job, Score
@@ -25,16 +26,19 @@ class Context:
     plan: Plan
     engine: Engine
     vocabulary: Vocabulary
-    usage: Usage
-    emit: Callable[[Delta], None]
+    off_loop: OffLoop
     traceparent: str | None
 
 
 class Family:
     """Does shared work once: one run scores the prompt, and a greedy run stands for all `n`."""
 
-    def __init__(self, context: Context, prompt_index: int) -> None:
+    def __init__(
+        self, context: Context, prompt_index: int, usage: Usage, emit: Callable[[Delta], None]
+    ) -> None:
         self._context = context
+        self._usage = usage
+        self._emit = emit
         self._request = request = context.plan.request
         self._part = context.plan.prompts[prompt_index]
         self._first_index = prompt_index * request.n
@@ -62,9 +66,9 @@ class Family:
         async with aclosing(context.engine.generate(self._job(place, seed))) as steps:
             async for step in steps:
                 delta = transcript.write(step, self._first_index + place)
-                context.usage.completion_tokens += len(delta.tokens) * self._copies
+                self._usage.completion_tokens += len(delta.tokens) * self._copies
                 if is_first:
-                    delta.opening, is_first = self._open(step.prompt_scores), False
+                    delta.opening, is_first = await self._open(step.prompt_scores), False
                 if delta.finish and transcript.is_empty:
                     self._note_empty(delta, delta.finish)
                 self._deliver(delta)
@@ -79,7 +83,7 @@ class Family:
                 async for step in steps:
                     scores = scores or step.prompt_scores
         finish = Finish(FinishReason.LENGTH, seed, len(self._part.prompt.ids), 0)
-        self._deliver(Delta(self._first_index, "", (), self._open(scores), finish))
+        self._deliver(Delta(self._first_index, "", (), await self._open(scores), finish))
 
     def _job(self, place: int, seed: int | None) -> Job:
         request, prompt = self._request, self._part.prompt
@@ -100,9 +104,12 @@ class Family:
             traceparent=self._context.traceparent,
         )
 
-    def _open(self, scores: Sequence[Score] | None) -> Opening | None:
+    async def _open(self, scores: Sequence[Score] | None) -> Opening | None:
         if self._scored and not self._scored.is_set():
-            tokens = score_prompt(self._part, scores or (), self._context.vocabulary)
+            size = len(self._part.prompt.ids) * (1 + (self._request.logprobs or 0))
+            tokens = await self._context.off_loop(
+                size, lambda: score_prompt(self._part, scores or (), self._context.vocabulary)
+            )
             self._opening = Opening(self._part.prompt.echo, tokens)
             self._scored.set()
         return self._opening
@@ -118,9 +125,9 @@ class Family:
             if not self._unfinished:
                 self._deliver_best()
             return
-        self._context.emit(delta)
+        self._emit(delta)
         for copy in range(1, self._copies):
-            self._context.emit(replace(delta, index=delta.index + copy))
+            self._emit(replace(delta, index=delta.index + copy))
 
     def _deliver_best(self) -> None:
         ranked = sorted(fold(self._candidates), key=_mean_logprob, reverse=True)
@@ -128,7 +135,7 @@ class Family:
             finish.discarded = ranked[self._request.n :]
         for place, choice in enumerate(ranked[: self._request.n]):
             choice.index = self._first_index + place
-            self._context.emit(choice)
+            self._emit(choice)
 
 
 def _mean_logprob(choice: Delta) -> float:

@@ -8,9 +8,6 @@ from contextlib import suppress
 
 from diglot.app.pipeline.family import Context, Family
 from diglot.app.pipeline.fold import fold
-from diglot.app.pipeline.plan import Plan
-from diglot.app.pipeline.vocabulary import Vocabulary
-from diglot.schemas.engine import Engine
 from diglot.schemas.errors import ClientLeft, DiglotError, GenerationFailed
 from diglot.schemas.events import Delta, Usage
 
@@ -25,16 +22,9 @@ class Generation:
     """
 
     def __init__(
-        self,
-        plan: Plan,
-        engine: Engine,
-        vocabulary: Vocabulary,
-        *,
-        slots: int,
-        traceparent: str | None,
-        on_close: Callable[["Generation"], None],
+        self, context: Context, slots: int, on_close: Callable[["Generation"], None]
     ) -> None:
-        self.plan = plan
+        self.plan = plan = context.plan
         self.slots = slots
         self.usage = Usage(prompt_tokens=sum(len(part.prompt.ids) for part in plan.prompts))
         self.error: DiglotError | None = None
@@ -46,8 +36,7 @@ class Generation:
         self._unfinished = len(plan.prompts) * plan.request.n
         self._waiter: asyncio.Future[None] | None = None
         self._loop = asyncio.get_running_loop()
-        context = Context(plan, engine, vocabulary, self.usage, self._emit, traceparent)
-        families = [Family(context, index) for index in range(len(plan.prompts))]
+        families = [Family(context, i, self.usage, self._emit) for i in range(len(plan.prompts))]
         runs = [(family, place) for family in families for place in range(family.run_count)]
         queue = iter(runs)
         self._workers = [self._loop.create_task(self._work(queue)) for _ in runs[:slots]]

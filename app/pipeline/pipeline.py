@@ -1,25 +1,17 @@
 """The way in: admits a request, plans it and starts it."""
 
 import asyncio
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from diglot.app.pipeline.conflicts import check_conflicts
+from diglot.app.pipeline.family import Context
 from diglot.app.pipeline.generation import Generation
 from diglot.app.pipeline.plan import Plan, Planner, blame
+from diglot.app.pipeline.threads import INLINE_SIZE, OffLoop
 from diglot.schemas.chat import Chat
 from diglot.schemas.engine import Engine
 from diglot.schemas.errors import GenerationFailed, InvalidRequest, Overloaded, Unavailable
 from diglot.schemas.request import CompletionRequest, Prompt
 
-T = TypeVar("T")
-
-TEXT_THREADS = 4
-# Up to here, tokenising costs about as much as handing it to a thread would.
-_INLINE_SIZE = 2048
-# Tokenising takes over 100 bytes a character, so the longest texts go one at a time.
-_HUGE_SIZE = 512 * 1024
 _MESSAGE_OVERHEAD = 32
 
 
@@ -31,9 +23,8 @@ class Pipeline:
         self.limits = planner.limits
         self.sequences_in_flight = 0
         self.is_draining = False
+        self.off_loop = OffLoop()
         self._live: set[Generation] = set()
-        self._threads = ThreadPoolExecutor(TEXT_THREADS, "diglot-text")
-        self._thread_for_huge = ThreadPoolExecutor(1, "diglot-huge-text")
 
     @property
     def is_healthy(self) -> bool:
@@ -52,23 +43,11 @@ class Pipeline:
         except BaseException:
             self.sequences_in_flight -= slots
             raise
-        generation = Generation(
-            plan,
-            self.engine,
-            self.model.tokenizer.vocabulary,
-            slots=slots,
-            traceparent=traceparent,
-            on_close=self._release,
-        )
+        vocabulary = self.model.tokenizer.vocabulary
+        context = Context(plan, self.engine, vocabulary, self.off_loop, traceparent)
+        generation = Generation(context, slots, on_close=self._release)
         self._live.add(generation)
         return generation
-
-    async def off_loop(self, size: int, work: Callable[[], T]) -> T:
-        """Do work on `size` characters or ids, in a thread if it would hold up the streams."""
-        if size <= _INLINE_SIZE:
-            return work()
-        threads = self._threads if size < _HUGE_SIZE else self._thread_for_huge
-        return await asyncio.get_running_loop().run_in_executor(threads, work)
 
     async def drain(self, seconds: float) -> None:
         """Admit no more, and end with an error whatever still runs after `seconds`."""
@@ -87,7 +66,7 @@ class Pipeline:
         size = sum(map(_size, request.prompts)) + len(request.suffix or "")
         size += len(request.logit_bias) + sum(map(len, request.stop))
         if request.token_healing:  # It searches the vocabulary.
-            size += _INLINE_SIZE + 1
+            size += INLINE_SIZE + 1
         plan = await self.off_loop(size, lambda: self.planner.plan(request))
         if constraint := plan.prompts[0].prompt.constraint:
             try:
@@ -123,4 +102,4 @@ def _size(prompt: Prompt) -> int:
         for message in prompt.messages
     )
     # Tools and template arguments have no size that is cheap to find.
-    return size + _INLINE_SIZE if prompt.tools or prompt.template_kwargs else size
+    return size + INLINE_SIZE if prompt.tools or prompt.template_kwargs else size

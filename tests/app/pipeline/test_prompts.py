@@ -57,3 +57,17 @@ async def test_an_empty_prompt_is_refused_even_with_a_bos(new_bench, sentencepie
 async def test_an_unset_length_is_the_rest_of_the_context(new_bench):
     job = await new_bench(max_total_tokens=8).job("one two", max_new_tokens=None)
     assert job.max_tokens == 6
+
+
+async def test_the_minimum_length_may_fill_the_context_and_no_more(new_bench):
+    bench = new_bench(max_total_tokens=8)
+    assert (await bench.job("one two", max_new_tokens=None, min_new_tokens=6)).min_tokens == 6
+    with pytest.raises(ContextExceeded, match="`min_new_tokens` must be <= 6"):
+        await bench.run("one two", max_new_tokens=None, min_new_tokens=7)
+
+
+@pytest.mark.parametrize(("length", "param"), [(7, "max_new_tokens"), (8, "prompt")])
+async def test_the_prompt_is_blamed_only_if_it_leaves_no_room(new_bench, length, param):
+    with pytest.raises(ContextExceeded) as refusal:
+        await new_bench(max_total_tokens=8).run((5,) * length, max_new_tokens=2)
+    assert refusal.value.param == param

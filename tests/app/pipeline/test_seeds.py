@@ -15,6 +15,7 @@ def test_engine_seeds_fit_63_bits_and_differ_in_the_32_that_torch_reads():
     folded = [engine_seed(seed) for seed in seeds]
     assert all(0 <= seed < 2**63 for seed in folded)
     assert len({seed % 2**32 for seed in folded}) == len(seeds)
+    assert engine_seed(2**32 - 1) == 2**32 - 1
     assert engine_seed(-1) == engine_seed(2**64 - 1)
 
 

@@ -62,6 +62,12 @@ async def test_a_stop_string_may_name_a_special_token(bench):
     assert stopped.finish.reason is FinishReason.STOP_STRING
 
 
+async def test_real_text_is_never_taken_for_a_named_special_token(bench):
+    bench.engine.say("\ud7ff\ue000")
+    [choice] = await bench.run(stop=("<|im_start|>", "<|endoftext|>"), max_new_tokens=9)
+    assert (choice.text, choice.finish.reason) == ("\ud7ff\ue000", FinishReason.END_OF_TEXT)
+
+
 async def test_the_prompt_is_never_searched(bench):
     bench.engine.say("b c")
     [choice] = await bench.run("a", stop=("a", "ab"), echo=True)

@@ -110,6 +110,18 @@ def test_top_p_keeps_as_many_ties_as_transformers_and_prefers_low_ids():
     assert len(kept_ids(process(logits[0], *row))) == 11
 
 
+@pytest.mark.parametrize("values", [{"top_p": 0.5}, {"typical_p": 0.25}])
+def test_a_share_that_is_met_exactly_takes_no_further_token(values):
+    row = Sampling(**values), [1], []
+    logits = torch.tensor([[0.25, 0.25, 0.125, 0.125] + [0.0625] * 4]).log()
+    assert len(kept_ids(sample(logits, [row])[0])) == len(kept_ids(process(logits[0], *row)))
+
+
+def test_a_typical_mass_that_rounding_never_reaches_keeps_every_token():
+    rows = [(Sampling(typical_p=1 - 1e-12), [1], [])] * 20
+    assert sample(noise(20) / 4, rows).isfinite().all()
+
+
 @pytest.mark.parametrize("share", [0.05, 0.5, 0.9, 0.999])
 def test_a_real_vocabulary_full_of_ties_keeps_the_same_logits(share):
     row = Sampling(top_p=share, typical_p=share), [1], []

@@ -1,0 +1,27 @@
+"""Keeps slow text work off the event loop, where it would pause every stream."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+
+TEXT_THREADS = 4
+# Up to here, tokenising costs about as much as handing it to a thread would.
+INLINE_SIZE = 2048
+# Tokenising takes over 100 bytes a character, so the longest texts go one at a time.
+_HUGE_SIZE = 512 * 1024
+
+
+class OffLoop:
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(TEXT_THREADS, "diglot-text")
+        self._thread_for_huge = ThreadPoolExecutor(1, "diglot-huge-text")
+
+    async def __call__(self, size: int, work: Callable[[], T]) -> T:
+        """Do work on `size` characters, ids or logprobs, in a thread unless that is small."""
+        if size <= INLINE_SIZE:
+            return work()
+        threads = self._threads if size < _HUGE_SIZE else self._thread_for_huge
+        return await asyncio.get_running_loop().run_in_executor(threads, work)
