@@ -1,15 +1,15 @@
 """What happens in a gRPC call: the key check, and the two methods."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import grpc
 from grpc_health.v1 import health
 
 from diglot.adapters.dialects.grpc.parse import parse_message
 from diglot.adapters.dialects.grpc.render import render_response, status_code
+from diglot.adapters.dialects.shared.call import Call
 from diglot.app.exchange import Exchange
 from diglot.app.gateway import Gateway
 from diglot.app.pipeline.fold import fold
@@ -23,6 +23,25 @@ Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
 _DEADLINE_SLACK = 0.05
 
 
+class Refusal(NamedTuple):
+    code: grpc.StatusCode
+    message: str
+    request_id: str
+
+    async def send(self, context: Context) -> NoReturn:
+        """With nothing sent before it, a gRPC retry policy can retry the call."""
+        await context.abort(self.code, self.message, (("x-request-id", self.request_id),))
+
+
+async def answer(gateway: Gateway, raw: bytes, context: Context, *, stream: bool) -> bytes | None:
+    method = "CompleteStream" if stream else "Complete"
+    outcome = await GrpcExchange(gateway, method, context).run(raw, stream=stream)
+    if isinstance(outcome, Refusal):
+        # This waits for a reader that has stalled, so the exchange and its output are gone first.
+        await outcome.send(context)
+    return outcome
+
+
 class GrpcExchange(Exchange):
     def __init__(self, gateway: Gateway, method: str, context: Context) -> None:
         sent = {key: str(value) for key, value in context.invocation_metadata() or ()}
@@ -31,36 +50,11 @@ class GrpcExchange(Exchange):
         self._context = context
         self._reported_notices = 0
 
-    async def complete(self, raw: bytes) -> bytes:
-        async with self._running(raw, stream=False) as generation:
-            response = await self._render(generation, await generation.choices())
-            await self._send_metadata(generation)
-            return response
-
-    async def complete_stream(self, raw: bytes) -> None:
-        async with self._running(raw, stream=True) as generation:
-            response = await self._render(generation, fold(await anext(generation)))
-            await self._send_metadata(generation)
-            await self._write(response)
-            async for ready in generation:
-                await self._write(await self._render(generation, fold(ready)))
-
-    async def refuse(self, error: Exception) -> None:
-        """With nothing sent before it, the status can be retried under a gRPC retry policy."""
-        failure = self.failed(error)
-        code = status_code(failure)
-        self.finish(code.name)
-        await self._context.abort(code, failure.message, (("x-request-id", self.id),))
-
-    @asynccontextmanager
-    async def _running(self, raw: bytes, *, stream: bool) -> AsyncIterator[Generation]:
+    async def run(self, raw: bytes, *, stream: bool) -> bytes | Refusal | None:
         self.is_counted = True
         try:
-            self.hold_body(len(raw))
-            call = await self.gateway.pipeline.off_loop(
-                len(raw), lambda: parse_message(raw, self.gateway.site, stream=stream)
-            )
-            yield await self.start(call)
+            generation = await self.start(await self._parse(raw, stream))
+            response = await (self._stream(generation) if stream else self._whole(generation))
         except (asyncio.CancelledError, grpc.aio.BaseError):  # A deadline, or the client's cancel.
             remaining = self._context.time_remaining()
             is_late = remaining is not None and remaining < _DEADLINE_SLACK
@@ -68,9 +62,33 @@ class GrpcExchange(Exchange):
             self.finish("DEADLINE_EXCEEDED" if is_late else "CANCELLED")
             raise asyncio.CancelledError from None
         except Exception as error:
-            await self.refuse(error)
-        else:
-            self.finish("OK")
+            return self.refuse(error)
+        self.finish("OK")
+        return response
+
+    def refuse(self, error: Exception) -> Refusal:
+        failure = self.failed(error)
+        code = status_code(failure)
+        self.finish(code.name)
+        return Refusal(code, failure.message, self.id)
+
+    async def _parse(self, raw: bytes, stream: bool) -> Call:
+        self.hold_body(len(raw))
+        return await self.gateway.pipeline.off_loop(
+            len(raw), lambda: parse_message(raw, self.gateway.site, stream=stream)
+        )
+
+    async def _whole(self, generation: Generation) -> bytes:
+        response = await self._render(generation, await generation.choices())
+        await self._send_metadata(generation)
+        return response
+
+    async def _stream(self, generation: Generation) -> None:
+        first = await self._render(generation, fold(await anext(generation)))
+        await self._send_metadata(generation)
+        await self._write(first)
+        async for ready in generation:
+            await self._write(await self._render(generation, fold(ready)))
 
     async def _render(self, generation: Generation, deltas: Sequence[Delta]) -> bytes:
         request, notices = generation.plan.request, self.notices[self._reported_notices :]
@@ -117,6 +135,6 @@ class KeyCheck(grpc.aio.ServerInterceptor):
 
     def _refusal(self, method: str, error: Unauthorized) -> Any:
         async def refuse(requests: Any, context: Any) -> None:
-            await GrpcExchange(self._gateway, method, context).refuse(error)
+            await GrpcExchange(self._gateway, method, context).refuse(error).send(context)
 
         return grpc.stream_stream_rpc_method_handler(refuse)

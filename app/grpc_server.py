@@ -1,5 +1,6 @@
 """The gRPC listener, in the same process and on the same pipeline as HTTP."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from diglot.app.gateway import Gateway
-from diglot.app.grpc_calls import Context, GrpcExchange, KeyCheck
+from diglot.app.grpc_calls import KeyCheck, answer
 from diglot.app.settings import Settings
 from diglot.schemas.errors import StartupError
 
@@ -32,8 +33,8 @@ class GrpcServer:
         self._server = grpc.aio.server(interceptors=[KeyCheck(gateway)], options=options)
         self._health = health.aio.HealthServicer()
         # With no serialisers, large messages can be parsed and rendered off the event loop.
-        unary: Any = grpc.unary_unary_rpc_method_handler(self._complete)
-        stream: Any = grpc.unary_stream_rpc_method_handler(self._complete_stream)
+        unary: Any = grpc.unary_unary_rpc_method_handler(partial(answer, gateway, stream=False))
+        stream: Any = grpc.unary_stream_rpc_method_handler(partial(answer, gateway, stream=True))
         self._server.add_generic_rpc_handlers(
             [
                 grpc.method_handlers_generic_handler(_UNARY, {"Complete": unary}),
@@ -65,12 +66,6 @@ class GrpcServer:
 
     async def stop(self, grace: float) -> None:
         await self._server.stop(grace)
-
-    async def _complete(self, raw: bytes, context: Context) -> bytes:
-        return await GrpcExchange(self._gateway, "Complete", context).complete(raw)
-
-    async def _complete_stream(self, raw: bytes, context: Context) -> None:
-        await GrpcExchange(self._gateway, "CompleteStream", context).complete_stream(raw)
 
 
 def _credentials(settings: Settings) -> grpc.ServerCredentials | None:

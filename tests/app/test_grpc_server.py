@@ -1,6 +1,8 @@
+import gc
 import json
 import subprocess
 import sys
+import weakref
 from importlib.resources import files
 from pathlib import Path
 
@@ -218,17 +220,38 @@ def test_grpc_and_http_share_the_slots(server):
         call.cancel()
 
 
-def test_a_reader_that_stalls_loses_its_slot(log):
+def watch_generations(pipeline):
+    """A list that gets a weak reference to each generation that starts."""
+    references, start = [], pipeline.start
+
+    async def start_and_note(*arguments):
+        generation = await start(*arguments)
+        references.append(weakref.ref(generation))
+        return generation
+
+    pipeline.start = start_and_note
+    return references
+
+
+def is_collected(reference):
+    gc.collect()
+    return reference() is None
+
+
+def test_a_reader_that_stalls_loses_its_slots_and_its_unsent_output(log):
     small_window = [("grpc.http2.bdp_probe", 0), ("grpc.http2.lookahead_bytes", 1024)]
     with (
         scripted_server(grpc_port=0, send_timeout=0.2) as server,
         GrpcClient(server.grpc_address, options=small_window) as client,
     ):
         server.engine.seconds_per_step, server.engine.tokens_per_step = 0.05, 2
+        generations = watch_generations(server.gateway.pipeline)
         request = pb.CompletionRequest(prompt="Hi", max_new_tokens=2000, n=8, top_n_tokens=100)
         call = client.streaming(request, metadata=[("x-request-id", "stalled")])
         assert log.entry("stalled")["error"] == "ClientLeft"
         wait_until_idle(server)
+        (generation,) = generations
+        wait_until(lambda: is_collected(generation))
         assert failure_of(lambda: list(call)).code() == StatusCode.CANCELLED
 
 
