@@ -12,6 +12,7 @@ from starlette.types import ASGIApp
 
 from diglot.app.gateway import Gateway
 from diglot.app.http import status, tokens
+from diglot.app.http.endpoints import PARSERS
 from diglot.app.http.exchange import HttpExchange
 from diglot.app.http.explain import explain
 from diglot.app.http.gate import Gate, allowed_origins
@@ -33,7 +34,7 @@ OPERATIONS = [
     Operation("/generate", generate, "Generate, as TGI", (GenerateBody,)),
     Operation("/generate_stream", generate, "Stream tokens, as TGI", (GenerateBody,)),
     Operation("/invocations", generate, "Generate, for SageMaker", _ANY),
-    Operation("/explain", explain, "Explain a request", _ANY, query=("route",)),
+    Operation("/explain", explain, "Explain a request", _ANY, query=(("route", PARSERS),)),
     Operation("/tokenize", tokens.tokenize, "Tokenise", (GenerateBody, TokenizeBody, ChatBody)),
     Operation("/chat_tokenize", tokens.chat_tokenize, "Render and tokenise a chat", (ChatBody,)),
     Operation("/detokenize", tokens.detokenize, "Decode token ids", (DetokenizeBody,)),

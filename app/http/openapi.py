@@ -1,6 +1,6 @@
 """The OpenAPI document, from the table of routes and the wire models."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pydantic.json_schema import models_json_schema
@@ -22,7 +22,8 @@ class Operation(NamedTuple):
     endpoint: Callable[[Request], Awaitable[Response]]
     summary: str
     bodies: tuple[type[WireModel], ...] = ()
-    query: tuple[str, ...] = ()
+    query: tuple[tuple[str, Iterable[str]], ...] = ()
+    """Each query parameter, with the values that it takes."""
 
     @property
     def method(self) -> str:
@@ -49,10 +50,13 @@ def describe(operations: Sequence[Operation]) -> dict[str, Any]:
 
 
 def _describe(operation: Operation) -> dict[str, Any]:
-    text = {"schema": {"type": "string"}}
-    parameters: list[Any] = [{"name": name, "in": "query", **text} for name in operation.query]
+    parameters: list[Any] = [
+        {"name": name, "in": "query", "schema": {"type": "string", "enum": list(values)}}
+        for name, values in operation.query
+    ]
     if "{model" in operation.path:
-        parameters.append({"name": "model", "in": "path", "required": True, **text})
+        schema = {"type": "string", "examples": ["tgi"]}
+        parameters.append({"name": "model", "in": "path", "required": True, "schema": schema})
     entry: dict[str, Any] = {
         "summary": operation.summary,
         "description": operation.endpoint.__doc__ or "",

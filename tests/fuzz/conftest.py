@@ -6,7 +6,7 @@ from tests.support.server import served, wait_until
 from tests.support.vllm import CPU_ARGS, cpu_environment, require_cpu_build
 from tests.support.watching import samples_of
 
-CONTEXT = 96
+CONTEXT = 48
 
 
 def save_small_model(folder):

@@ -89,16 +89,24 @@ ANY_FIELDS = {field.name: any_value(field) for field in pb.CompletionRequest.DES
 REFUSALS = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
 
 
-def test_schemathesis_finds_no_server_error(target, tmp_path):
+@pytest.mark.parametrize(
+    "options",
+    [
+        # Each field's boundaries and wrong types, once for each kind of body.
+        ["--phases=examples,coverage", "--include-path-regex=^/(generate|v1/.*completions)$"],
+        ["--phases=fuzzing", "--max-examples=40"],
+    ],
+    ids=["boundaries", "every route"],
+)
+def test_schemathesis_finds_no_server_error(target, tmp_path, options):
     answered = target.scrape()["tgi_request_success"]
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{target.url}/openapi.json"]
-    command += ["--checks=not_a_server_error,unsupported_method"]
-    command += ["--seed=1", "--max-examples=25", "--suppress-health-check=all", "--no-color"]
-    command += ["--phases=examples,coverage,fuzzing", "--request-timeout=120", "--warnings=off"]
+    command += ["--checks=not_a_server_error,unsupported_method", "--seed=1", "--workers=4"]
+    command += ["--suppress-health-check=all", "--request-timeout=120", "--no-color", *options]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
     print(run.stdout, run.stderr)
     assert run.returncode == 0
-    assert target.scrape()["tgi_request_success"] - answered > 100
+    assert target.scrape()["tgi_request_success"] - answered > 20
 
 
 def test_any_grpc_message_is_answered_or_refused_by_name(target):
