@@ -63,13 +63,13 @@ def test_a_whole_answer_that_is_not_read_is_thrown_away(impatient):
         assert bytes_until_closed(connection) < 64 * len(BULKY["prompt"])
 
 
-def test_a_reader_that_is_slower_than_the_time_out_but_moves_gets_it_all(impatient):
-    with connect(impatient) as connection:
+def test_a_reader_that_is_slower_than_the_time_out_but_moves_gets_it_all():
+    with scripted_server(send_timeout=1.5) as server, connect(server) as connection:
         connection.sendall(raw_post("/v1/completions", BULKY))
         response, parts = response_on(connection), []
         while part := response.read(2**20):
             parts.append(part)
-            time.sleep(0.08)
+            time.sleep(0.2)
     assert len(json.loads(b"".join(parts))["choices"]) == 64
 
 
