@@ -14,6 +14,7 @@ from diglot.app.http.endpoints import PARSERS, parse_body
 from diglot.app.http.exchange import JSON, HttpExchange
 from diglot.app.http.paths import resolve
 from diglot.app.pipeline.plan import Plan, PromptPlan
+from diglot.app.pipeline.prompts import EncodedPrompt
 from diglot.app.pipeline.vocabulary import Vocabulary
 from diglot.schemas.engine import Sampling
 from diglot.schemas.errors import InvalidRequest
@@ -27,13 +28,14 @@ _STEP_NAMES = {"forced_prefix": "token_healing", "watermark_key": "watermark"}
 async def explain(request: Request) -> Response:
     """Generates nothing. `?route=/generate` takes another route's defaults."""
     exchange = HttpExchange.of(request)
-    route = resolve("POST", "/" + request.query_params.get("route", "")).path
-    if route not in PARSERS:
+    target = resolve("POST", "/" + request.query_params.get("route", ""))
+    if (route := target.path) not in PARSERS:
         raise InvalidRequest(f"`route` must be one of {', '.join(PARSERS)}", "route")
+    exchange.target = target  # Its path may name an adapter.
     call, _ = await exchange.read(request.receive, partial(parse_body, exchange, route))
     pipeline = exchange.gateway.pipeline
     plan = await pipeline.plan(call.request)
-    size = sum(len(part.prompt.ids) for part in plan.prompts) + len(plan.request.logit_bias)
+    size = sum(len(part.prompt.rendered) for part in plan.prompts) + len(plan.request.logit_bias)
     vocabulary = pipeline.model.tokenizer.vocabulary
     body = await pipeline.off_loop(size, lambda: json.dumps(_explanation(call, plan, vocabulary)))
     return Response(body, media_type=JSON)
@@ -41,22 +43,26 @@ async def explain(request: Request) -> Response:
 
 def _explanation(call: Call, plan: Plan, vocabulary: Vocabulary) -> dict[str, Any]:
     request = asdict(plan.request)
-    prompts = [part.prompt.rendered for part in plan.prompts]
-    tokens = [
-        [{"id": token_id, "text": vocabulary[token_id].text} for token_id in part.prompt.ids]
-        for part in plan.prompts
-    ]
-    is_batch = isinstance(plan.request.prompt, Batch)
-    if is_batch:
+    seen = [_what_the_model_sees(part.prompt, vocabulary) for part in plan.prompts]
+    if isinstance(plan.request.prompt, Batch):
         request["prompt"] = request["prompt"]["prompts"]
+        seen = [{key: [each[key] for each in seen] for key in seen[0]}]
     sources = {name: _source(name, call, plan) for name in request}
     return {
         "request": request,
         "sources": {name: {"source": kind, "why": why} for name, (kind, why) in sources.items()},
-        "prompt": prompts if is_batch else prompts[0],
-        "prompt_tokens": tokens if is_batch else tokens[0],
+        **seen[0],
         "sampling_steps": list(_steps(plan, plan.prompts[0])),
         "warnings": [asdict(notice) for notice in call.all_notices(plan.notices)],
+    }
+
+
+def _what_the_model_sees(prompt: EncodedPrompt, vocabulary: Vocabulary) -> dict[str, Any]:
+    healed = vocabulary.spelling(prompt.healed) if prompt.healed else None
+    return {
+        "prompt": prompt.rendered,
+        "prompt_tokens": [{"id": i, "text": vocabulary[i].label} for i in prompt.ids],
+        "healed": vocabulary[healed[0]].label if healed else None,
     }
 
 
@@ -70,6 +76,8 @@ def _source(name: str, call: Call, plan: Plan) -> Source:
 
 def _steps(plan: Plan, part: PromptPlan) -> Iterator[str]:
     """The active steps, in order. `Sampling` lists its fields in the order they apply."""
+    if part.max_tokens == 0:
+        return
     is_greedy = not plan.request.do_sample
     active = [
         _STEP_NAMES.get(step.name, step.name)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from diglot.app.pipeline.prompts import EncodedPrompt
 from diglot.app.pipeline.tokenizer import Tokenizer
+from diglot.schemas.chat import Chat
 from diglot.schemas.events import FinishReason, Token
 from diglot.schemas.notices import Notice
 from diglot.schemas.request import CompletionRequest, Prompt
@@ -36,13 +37,14 @@ def diagnose_prompt(
         )
     if output_length == 0:
         return
-    is_plain_text = request.suffix is None and not request.token_healing
-    if is_plain_text and isinstance(prompt, str) and _ends_inside_a_token(prompt, tokenizer):
+    if _ends_in_callers_text(request, prompt) and _ends_inside_a_token(encoded.rendered, tokenizer):
+        # Healing is refused with a constraint.
+        fix = "Remove" if encoded.constraint else "Set `token_healing` to true, or remove"
         yield Notice(
             "prompt_boundary",
             "prompt",
             "`prompt` ends in whitespace that this tokenizer would join to what follows, so the "
-            "model may stop or stray. Set `token_healing` to true, or remove the whitespace",
+            f"model may stop or stray. {fix} the whitespace",
         )
     if request.repetition_penalty > 1:
         yield Notice(
@@ -54,7 +56,7 @@ def diagnose_prompt(
         )
 
 
-def diagnose_empty_output(reason: FinishReason, last: Token) -> Notice | None:
+def diagnose_empty_output(reason: FinishReason, last: Token) -> Notice:
     if reason is FinishReason.STOP_STRING:
         message = "the output began with a `stop` string. Change it, or set `min_new_tokens`"
         return Notice("empty_output", "stop", message)
@@ -63,15 +65,27 @@ def diagnose_empty_output(reason: FinishReason, last: Token) -> Notice | None:
         return Notice(
             "empty_output",
             "prompt",
-            f"the model's first token{chance} ended the text, so it takes `prompt` to be "
-            "complete. Set `min_new_tokens`, or `token_healing` if it ends in whitespace",
+            f"the model ended the text at once{chance}, so it takes `prompt` to be complete. "
+            "Set `min_new_tokens`, or `token_healing` if it ends in whitespace",
         )
-    return None
+    return Notice(
+        "empty_output",
+        "max_new_tokens",
+        "the output reached its length with no text: its tokens were special, or only wrote a "
+        "healed prompt's end again. Raise `max_new_tokens`",
+    )
+
+
+def _ends_in_callers_text(request: CompletionRequest, prompt: Prompt) -> bool:
+    """Ids, templates and healing leave a boundary that the caller need not mend."""
+    if request.suffix is not None or request.token_healing:
+        return False
+    return prompt.continue_final_message if isinstance(prompt, Chat) else isinstance(prompt, str)
 
 
 def _ends_inside_a_token(prompt: str, tokenizer: Tokenizer) -> bool:
     """Whether the prompt's last tokens change once its likely next word is there."""
-    if not prompt[-1].isspace():
+    if not prompt[-1:].isspace():
         return False
     tail = prompt[-_TAIL:]
     next_word = _next_indent(tail) + "a" if tail.endswith("\n") else "a"

@@ -1,0 +1,130 @@
+"""The warnings, as a caller gets them."""
+
+import pytest
+
+from tests.support.scripted import SMOL_END, text_model
+from tests.support.server import HI, scripted_server, warnings_of
+
+HEADER = 'def add(a, b):\n    """Add them."""'
+BEGUN = [*HI, {"role": "assistant", "content": "It is "}]
+ROUTES = {
+    "/generate": lambda prompt, fields: {"inputs": prompt, "parameters": fields},
+    "/generate_stream": lambda prompt, fields: {"inputs": prompt, "parameters": fields},
+    "/v1/completions": lambda prompt, fields: {"prompt": prompt, **fields},
+    "/": lambda prompt, fields: {"prompt": prompt, "stream": True, **fields},
+}
+
+
+@pytest.fixture(scope="module")
+def shared_server():
+    with scripted_server() as client:
+        yield client
+
+
+@pytest.fixture
+def server(shared_server):
+    shared_server.engine.reset()
+    return shared_server
+
+
+@pytest.fixture(params=ROUTES)
+def warned(request, server):
+    """The warnings by code, in each dialect, whole and streamed."""
+
+    def post(prompt, **fields):
+        body = ROUTES[request.param](prompt, {"max_new_tokens": 4} | fields)
+        return by_code(server.post(request.param, body))
+
+    return post
+
+
+def by_code(response):
+    assert response.status_code == 200, response.text
+    return {warning["code"]: warning for warning in warnings_of(response)}
+
+
+def ids(text):
+    return text_model().tokenizer.encode_continuation(text)
+
+
+@pytest.mark.parametrize("prompt", ["The sky is", "A line.\n", "Question: why?\nAnswer:\n", HEADER])
+def test_an_ordinary_request_gets_none(warned, prompt):
+    assert warned(prompt) == {}
+    assert warned(prompt, temperature=0.7, top_p=0.9, truncate=99, presence_penalty=1) == {}
+
+
+def test_an_ordinary_chat_has_no_header(server):
+    response = server.post("/", {"messages": [{"role": "user", "content": "Hi "}], "max_tokens": 2})
+    assert response.status_code == 200
+    assert "x-diglot-warnings" not in response.headers
+
+
+@pytest.mark.parametrize(
+    "prompt", ["The sky is ", HEADER + "\n", HEADER + "\n    ", "def f():\n", "int main() {\n"]
+)
+def test_whitespace_that_would_join_what_follows(warned, prompt):
+    assert "`token_healing`" in warned(prompt)["prompt_boundary"]["message"]
+    assert "prompt_boundary" not in warned(prompt, token_healing=True)
+
+
+def test_healing_is_not_advised_where_it_would_be_refused(warned):
+    warning = warned("It is ", grammar={"type": "regex", "value": ".*"})["prompt_boundary"]
+    assert "token_healing" not in warning["message"]
+
+
+def test_a_continued_message_has_a_boundary_too(server):
+    warning = by_code(server.post("/", {"messages": BEGUN, "max_tokens": 2}))["prompt_boundary"]
+    assert warning["param"] == "messages"
+
+
+def test_ids_and_scoring_get_no_advice_on_what_follows(server):
+    assert by_code(server.post("/", {"prompt": ids("It is ")})) == {}
+    scoring = {"prompt": "It is ", "max_tokens": 0, "repetition_penalty": 2}
+    assert by_code(server.post("/", scoring)) == {}
+
+
+def test_the_penalty_counts_the_tokens_that_it_pushes_down(warned):
+    warning = warned("a b b b c", repetition_penalty=1.2)["repetition_penalty_on_prompt"]
+    assert "the 3 distinct tokens" in warning["message"]
+
+
+def test_truncation_counts_what_it_dropped(warned):
+    assert "dropped 3 tokens" in warned("a b c d e", truncate=2)["truncated"]["message"]
+
+
+def test_an_unknown_key_gets_the_nearest_name(warned):
+    assert "`temperature`" in warned("Hi", temprature=1)["unknown_parameter"]["message"]
+
+
+def test_only_hugging_face_bodies_override_do_sample(server):
+    fields = {"do_sample": False, "top_p": 0.5, "max_new_tokens": 1}
+    overridden = by_code(server.post("/", {"inputs": "Hi", "parameters": fields}))
+    assert list(overridden) == ["sampling_overrides_do_sample"]
+    assert by_code(server.post("/", {"prompt": "Hi", **fields})) == {}
+
+
+def test_a_first_token_that_ends_the_text(warned, server):
+    server.engine.script = [SMOL_END]
+    server.engine.score = lambda *_: (-0.25, [])
+    assert "(probability 77.9%)" in warned("Hi", logprobs=1)["empty_output"]["message"]
+
+
+def test_an_unknown_probability_is_left_out(server):
+    server.engine.script = [SMOL_END]
+    warning = by_code(server.post("/", {"inputs": "Hi"}))["empty_output"]
+    assert warning["param"] == "inputs"
+    assert "probability" not in warning["message"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"token_healing": True}, "ended the text"),
+        ({"token_healing": True, "max_new_tokens": 1}, "reached its length"),
+        ({"stop": " is", "include_stop_str_in_output": False}, "`stop` string"),
+    ],
+)
+def test_other_ways_to_an_empty_output(warned, server, fields, cause):
+    server.engine.say(" is")
+    server.engine.seconds_per_step = 0.01
+    assert cause in warned("It is", **fields)["empty_output"]["message"]
