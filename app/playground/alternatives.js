@@ -3,7 +3,7 @@
 import { branch, whyNoBranch } from "./branch.js";
 import { byId, element, toast } from "./dom.js";
 import { spots } from "./passage.js";
-import { bandOf, percent, visible } from "./tokens.js";
+import { percent, visible } from "./tokens.js";
 
 const MARGIN = 8;
 // Time for the pointer to cross other tokens on its way to the list.
@@ -99,8 +99,9 @@ function row({ run, choice, place, token }, alternative, disabled) {
   const { label, probability } = alternative;
   const node = element(
     "button",
-    { type: "button", disabled, ariaCurrent: label === token.label, "data-band": bandOf(probability) },
+    { type: "button", disabled, ariaCurrent: label === token.label },
     element("span.label", {}, visible(label)),
+    element("span.bar"),
     element("span.share", {}, percent(probability)),
   );
   node.style.setProperty("--share", `${100 * probability}%`);

@@ -5,7 +5,7 @@ import { PATHS, bodyOf } from "./draft.js";
 import { stringify } from "./json.js";
 import { bytesOf, newDecoder, readTokens, withTexts } from "./tokens.js";
 
-const DEFAULT_SEEDS = 2 ** 30;
+const SEED_RANGE = 2 ** 30;
 
 export class Run {
   choices = [];
@@ -56,7 +56,7 @@ export class Run {
     this.explanation = await api.explain(stringify(bodyOf(this.draft)), this.#aborter.signal);
     const { request, warnings } = this.explanation;
     // The server draws no seed under --no-draw-seeds, and a run without one has no replay.
-    if (request.do_sample) this.seed = request.seed ??= Math.floor(Math.random() * DEFAULT_SEEDS);
+    if (request.do_sample) this.seed = request.seed ??= Math.floor(Math.random() * SEED_RANGE);
     this.warnings = warnings;
     this.choices = Array.from({ length: request.n }, newChoice);
   }

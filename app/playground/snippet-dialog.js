@@ -48,8 +48,7 @@ function write(request) {
 
 function note({ body, needsKey }) {
   const isGreedy = body.temperature === 0 || body.do_sample === false;
-  const replay = isGreedy || body.seed !== undefined
-    ? "This gives the same text each time."
-    : "Generate first, and this will have that run's seed.";
-  return needsKey ? `${replay} Put your key in \`${KEY_VARIABLE}\`.` : replay;
+  const lacksSeed = !isGreedy && body.seed === undefined;
+  const seed = lacksSeed ? "Generate first, and this will have that run's seed. " : "";
+  return needsKey ? `${seed}Put your key in \`${KEY_VARIABLE}\`.` : seed;
 }

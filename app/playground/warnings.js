@@ -8,8 +8,7 @@ const SOME_TOKENS = 16;
 // By code: from the draft and the warning, a label and the parameters to change.
 const FIXES = {
   prompt_boundary: heal,
-  empty_output: (draft, { param }) =>
-    param === "stop" ? ["Remove stop", { stop: undefined }] : (heal(draft) ?? lengthen(draft)),
+  empty_output: fillEmpty,
   repetition_penalty_on_prompt: () => ["Remove the penalty", { repetition_penalty: undefined }],
   truncated: () => ["Keep the whole prompt", { truncate: undefined }],
 };
@@ -28,6 +27,13 @@ export function showWarnings(warnings, currentDraft, onFix) {
     return element("li.notice", {}, text, fix);
   });
   byId("warnings").replaceChildren(...rows);
+}
+
+function fillEmpty(draft, { param }) {
+  if (param === "stop") return ["Remove stop", { stop: undefined }];
+  if (param !== "max_tokens") return heal(draft) ?? lengthen(draft);
+  const length = Number(draft.parameters.max_tokens ?? SOME_TOKENS) + SOME_TOKENS;
+  return [`Allow ${length} tokens`, { max_tokens: length }];
 }
 
 function heal({ mode, prompt, messages, parameters }) {

@@ -1,0 +1,75 @@
+import subprocess
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.browser.playground import Playground
+from tests.support.scripted import SMOL
+from tests.support.server import scripted_server, served
+
+FIND_CHROMIUM = Path(__file__).parents[2] / "scripts" / "install-chromium.sh"
+TIMEOUT_MS = 60_000
+WINDOW = {"width": 1200, "height": 800}
+
+expect.set_options(timeout=TIMEOUT_MS)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    path = subprocess.check_output([FIND_CHROMIUM], text=True).strip()
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="session")
+def model_server():
+    with served(SMOL, "--engine", "transformers", "--dtype", "float32") as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def shared_scripted_server():
+    with scripted_server() as client:
+        yield client
+
+
+@pytest.fixture
+def scripted(shared_scripted_server):
+    shared_scripted_server.engine.reset()
+    return shared_scripted_server
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's page in a browser of its own, which must end with nothing gone wrong."""
+    with ExitStack() as stack:
+        yield lambda *args, **options: stack.enter_context(_visit(browser, *args, **options))
+
+
+@pytest.fixture
+def playground(visit, scripted):
+    return visit(scripted)
+
+
+@contextmanager
+def _visit(browser, server, path="/playground", **options):
+    permissions = ["clipboard-read", "clipboard-write"]
+    with browser.new_context(**{"viewport": WINDOW, **options}, permissions=permissions) as context:
+        context.set_default_timeout(TIMEOUT_MS)
+        page = context.new_page()
+        faults, urls = [], []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: _is_fault(message) and faults.append(message.text))
+        page.on("request", lambda request: urls.append(request.url))
+        page.goto(server.url + path)
+        yield Playground(page)
+        assert faults == []
+        assert [url for url in urls if not url.startswith(f"{server.url}/")] == []
+
+
+def _is_fault(message):
+    """Breaches of the Content-Security-Policy are errors here. A refused API call is no fault."""
+    is_api_call = "/playground" not in message.location["url"] and "Failed to load" in message.text
+    return message.type == "error" and not is_api_call

@@ -1,0 +1,160 @@
+"""Tokens, their alternatives and branches, on the scripted engine."""
+
+import math
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.scripted import SMOL_END, text_model
+from tests.support.server import wait_until
+
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script><b>&amp;</b>'
+
+
+def ids(text):
+    return text_model().tokenizer.encode_continuation(text)
+
+
+def offer(server, *texts):
+    """Each token gets 60%, and the first tokens of `texts` follow it with 10% each."""
+    others = [(ids(text)[0], math.log(0.1)) for text in texts]
+    server.engine.score = lambda token_id, _: (math.log(0.6), [(token_id, math.log(0.6)), *others])
+
+
+def test_tokens_are_coloured_by_their_probability(playground, scripted):
+    shares = dict(zip(ids(" a b c d e"), (0.01, 0.1, 0.3, 0.6, 0.95), strict=True))
+    scripted.engine.say(" a b c d e", end=False)
+    scripted.engine.score = lambda token_id, _: (math.log(shares[token_id]), [])
+    playground.generate(seed=7)
+    colours = "nodes => nodes.map(node => getComputedStyle(node).backgroundColor)"
+    legend = playground.page.locator("#legend li").evaluate_all(colours)
+    assert playground.tokens.evaluate_all(colours) == legend
+    assert len(set(legend)) == 5
+    facts = [playground.fact(name) for name in ("seed", "finish reason", "generated tokens")]
+    assert facts == ["7", "length", "5"]
+
+
+def test_hover_shows_the_alternatives_and_a_click_branches(playground, scripted):
+    scripted.engine.say(" one two three")
+    offer(scripted, " four", "\n")
+    playground.generate("Count:")
+    playground.tokens.nth(1).hover()
+    expect(playground.alternatives).to_have_text(["␣two60.0%", "␣four10.0%", "↵10.0%"])
+    playground.alternatives.nth(1).click()
+    playground.wait()
+    assert scripted.engine.jobs[-1].prompt_ids == ids("Count: one four")
+    assert playground.page.locator(".passage").text_content().startswith("Count: one four one")
+    playground.branch(playground.lead.first, 1)
+    assert playground.prompt.input_value() == "Count: four"
+    playground.press("Undo")
+    playground.press("Undo")
+    assert (playground.prompt.input_value(), playground.text()) == ("Count:", " one two three")
+
+
+def test_the_keyboard_reaches_every_alternative(playground, scripted):
+    scripted.engine.say(" one two three")
+    offer(scripted, " four")
+    playground.prompt.fill("Count:")
+    playground.prompt.press("Control+Enter")
+    playground.wait()
+    playground.page.get_by_role("button", name="Generate").focus()
+    keyboard = playground.page.keyboard
+    for key in ("Tab", "ArrowRight", "ArrowRight"):
+        keyboard.press(key)
+    expect(playground.alternatives.first).to_contain_text("three")
+    for key in ("Enter", "Escape"):
+        keyboard.press(key)
+    expect(playground.popup).to_be_hidden()
+    for key in ("ArrowDown", "ArrowDown", "Enter"):
+        keyboard.press(key)
+    expect(playground.prompt).to_have_value("Count: one two four")
+
+
+def test_a_phone_taps_and_never_scrolls_sideways(visit, scripted):
+    playground = visit(scripted, viewport={"width": 340, "height": 640}, has_touch=True)
+    playground.generate("x" * 200, max_tokens=30)
+    playground.page.locator("#explanation summary").tap()
+    playground.tokens.last.tap()
+    expect(playground.alternatives).to_have_count(10)
+    assert playground.page.evaluate("document.documentElement.scrollWidth") <= 340
+    playground.page.locator("h1").tap()
+    expect(playground.popup).to_be_hidden()
+
+
+@pytest.mark.parametrize("mode", ["Completion", "Chat"])
+def test_markup_stays_text(playground, scripted, mode):
+    scripted.engine.say(MARKUP)
+    prompt = {"prompt": MARKUP}
+    chat = {"messages": [{"role": "user", "content": MARKUP, "name": MARKUP}]}
+    playground.load({**(chat if mode == "Chat" else prompt), MARKUP: 1, "user": MARKUP})
+    expect(playground.page.locator("#warnings")).to_contain_text("<img src=x")
+    playground.generate(max_tokens=100, echo=True)
+    playground.tokens.first.hover()
+    assert playground.text() == MARKUP
+    assert MARKUP in "".join(playground.lead.all_text_contents())
+    assert "<b>&amp;</b>" in playground.snippet("curl")
+    assert playground.page.locator("body script, [onerror], .passage b").count() == 0
+    assert playground.page.title() == "Diglot playground"
+
+
+@pytest.mark.parametrize("mode", ["Completion", "Chat"])
+def test_split_characters_special_tokens_and_stop_text_show_as_returned(playground, scripted, mode):
+    scripted.engine.script = [*ids(" 🦜 中"), 1, *ids(" stopping here"), SMOL_END]
+    playground.choose(mode)
+    playground.generate(stop="ping h")
+    assert playground.text() == playground.copied("Copy text") == " 🦜 中 stop"
+
+
+def test_a_branch_cannot_end_inside_a_character(playground, scripted):
+    scripted.engine.say("🦜 bird")
+    offer(scripted)
+    playground.generate("A")
+    playground.branch(playground.tokens.first, 0)
+    expect(playground.page.locator("#toast")).to_contain_text("part of a character")
+    playground.branch(playground.tokens.nth(len(ids("🦜")) - 1), 0)
+    assert playground.prompt.input_value() == "A🦜"
+
+
+def test_a_healed_token_is_neither_shown_nor_sent_twice(playground, scripted):
+    scripted.engine.say(" is blue")
+    offer(scripted, " isn")
+    playground.generate("The sky i", token_healing=True)
+    assert playground.page.locator(".passage").text_content() == "The sky is blue<|im_end|>"
+    assert playground.text() == "s blue"
+    playground.branch(playground.tokens.first, 1)
+    assert playground.prompt.input_value() == "The sky isn"
+
+
+@pytest.mark.parametrize("best_of", ["", 3])
+def test_several_choices(playground, scripted, best_of):
+    playground.generate("Hi", n=2, best_of=best_of, seed=5, max_tokens=4)
+    answer = scripted.complete("Hi", n=2, best_of=best_of or None, seed=5, max_tokens=4)
+    assert playground.texts() == [choice["text"] for choice in answer["choices"]]
+
+
+def test_a_reply_joins_the_chat(playground, scripted):
+    scripted.engine.say("Hello there")
+    playground.choose("Chat")
+    playground.generate()
+    playground.press("Add to the chat")
+    expect(playground.message(2)).to_have_value("Hello there")
+    expect(playground.message(3)).to_be_focused()
+
+
+def test_stop_ends_the_run_on_the_server_and_keeps_the_text(playground, scripted):
+    scripted.engine.seconds_per_step = 0.2
+    playground.set(max_tokens=2000)
+    playground.press("Generate")
+    expect(playground.tokens.nth(2)).to_be_visible()
+    playground.press("Stop")
+    playground.wait()
+    wait_until(lambda: scripted.engine.running == 0)
+    assert playground.fact("finish reason") == "stopped by you"
+    assert playground.fact("generated tokens") == str(playground.tokens.count())
+
+
+def test_a_failure_midway_keeps_the_text_and_says_so(playground, scripted):
+    scripted.engine.script = [*ids(" so far"), RuntimeError()]
+    playground.generate()
+    expect(playground.error).to_contain_text("internal error")
+    assert (playground.text(), playground.fact("finish reason")) == (" so far", "failed")
