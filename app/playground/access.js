@@ -32,7 +32,8 @@ async function showModel() {
     model = model_id;
     byId("model").textContent = `${model_id} on ${engine}`;
   } catch (error) {
-    byId("model").textContent = error.status === 401 ? "This server needs an API key" : error.message;
+    byId("model").textContent =
+      error.status === 401 ? "This server needs an API key" : error.message;
     if (error.status === 401) byId("access").open = true;
   }
 }

@@ -63,7 +63,8 @@ function onTokenKey(event) {
 }
 
 function onListKey(event) {
-  if (event.key === "Tab") current.focus(); // So that Tab goes on from the token.
+  if (event.key === "Tab")
+    current.focus(); // So that Tab goes on from the token.
   else move(event, [...popup.querySelectorAll("button:enabled")], "ArrowUp", "ArrowDown");
 }
 
@@ -92,7 +93,10 @@ function contents(spot) {
   if (!alternatives.length) return [element("p.hint", {}, "The first token has no probability")];
   const refusal = whyNoBranch(spot.run, spot.place);
   const rows = alternatives.map((each) => element("li", {}, row(spot, each, refusal !== null)));
-  return [element("ol", {}, ...rows), element("p.hint", {}, refusal ?? "Pick one to continue from it")];
+  return [
+    element("ol", {}, ...rows),
+    element("p.hint", {}, refusal ?? "Pick one to continue from it"),
+  ];
 }
 
 function row({ run, choice, place, token }, alternative, disabled) {

@@ -6,7 +6,9 @@ import { encode, newDecoder, withTexts } from "./tokens.js";
 /** Why no alternative at `place`, among the lead's tokens and then the choice's, can be taken. */
 export function whyNoBranch(run, place) {
   const { constraint, suffix } = run.explanation.request;
-  const isForcedCall = !["auto", "none", undefined].includes(run.explanation.request.prompt.tool_choice);
+  const isForcedCall = !["auto", "none", undefined].includes(
+    run.explanation.request.prompt.tool_choice,
+  );
   if (constraint || isForcedCall) return "A constrained output cannot be continued midway";
   if (place >= run.lead.length) return null;
   if (suffix && run.draft.parameters.echo) return "A prompt with a suffix cannot be cut here";

@@ -32,16 +32,18 @@ function chip({ id, text }) {
 
 function valueRows({ request, sources }) {
   const isNotable = ([name, { why }]) => name !== "prompt" && why !== "not sent";
-  return Object.entries(sources).filter(isNotable).map(([name, { source, why }]) =>
-    element(
-      "tr",
-      {},
-      element("td", {}, element("code", {}, name)),
-      element("td", {}, element("code", {}, shorten(stringify(request[name])))),
-      element("td", {}, source),
-      element("td", {}, ...withCode(why)),
-    ),
-  );
+  return Object.entries(sources)
+    .filter(isNotable)
+    .map(([name, { source, why }]) =>
+      element(
+        "tr",
+        {},
+        element("td", {}, element("code", {}, name)),
+        element("td", {}, element("code", {}, shorten(stringify(request[name])))),
+        element("td", {}, source),
+        element("td", {}, ...withCode(why)),
+      ),
+    );
 }
 
 const shorten = (text) => (text.length > LONGEST_VALUE ? `${text.slice(0, LONGEST_VALUE)}…` : text);

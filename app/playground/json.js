@@ -7,7 +7,11 @@ export function parse(text) {
 }
 
 export function stringify(value, indent) {
-  return JSON.stringify(value, (key, item) => (typeof item === "bigint" ? raw(item) : item), indent);
+  return JSON.stringify(
+    value,
+    (key, item) => (typeof item === "bigint" ? raw(item) : item),
+    indent,
+  );
 }
 
 export function readNumber(text) {

@@ -30,12 +30,14 @@ export class Passage {
   /** Sets apart what is no part of the returned text, which is known only at the end. */
   settle() {
     const { tokens, reasoning } = this.choice;
-    align(tokens, outputOf(this.run, this.choice), reasoning).forEach(([before, kept, after], place) => {
-      if (!before && !after) return;
-      const opening = reasoning ? "span.aside" : "span.healed";
-      const parts = [wrap(opening, before), ...withNewlines(kept), wrap("span.aside", after)];
-      this.#generated.children[place].replaceChildren(...parts.filter(Boolean));
-    });
+    align(tokens, outputOf(this.run, this.choice), reasoning).forEach(
+      ([before, kept, after], place) => {
+        if (!before && !after) return;
+        const opening = reasoning ? "span.aside" : "span.healed";
+        const parts = [wrap(opening, before), ...withNewlines(kept), wrap("span.aside", after)];
+        this.#generated.children[place].replaceChildren(...parts.filter(Boolean));
+      },
+    );
   }
 
   #token(token, place) {

@@ -24,7 +24,10 @@ export async function readPasted(text) {
 }
 
 function resolvedParameters({ request, sources }) {
-  const values = Object.entries(PARAMETERS).map(([name, { field = name }]) => [name, request[field]]);
+  const values = Object.entries(PARAMETERS).map(([name, { field = name }]) => [
+    name,
+    request[field],
+  ]);
   const parameters = Object.fromEntries(values.filter(([name, value]) => isSet(name, value)));
   if (sources.seed.source !== "given") delete parameters.seed;
   if (request.best_of === request.n) delete parameters.best_of;

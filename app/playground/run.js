@@ -102,7 +102,8 @@ function extend(choice, part) {
   choice.text += part.text ?? message.content ?? "";
   choice.reasoning += message.reasoning ?? "";
   choice.finish = part.finish_reason;
-  for (const token of withTexts(readTokens(part.logprobs), choice.decoder)) choice.tokens.push(token);
+  for (const token of withTexts(readTokens(part.logprobs), choice.decoder))
+    choice.tokens.push(token);
   for (const { index, ...call } of message.tool_calls ?? []) {
     if (call.id) choice.calls.push(call);
     else choice.calls[index].function.arguments += call.function.arguments;

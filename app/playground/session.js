@@ -93,7 +93,11 @@ export class Session {
 
   #showFindings(explanation, warnings) {
     showExplanation(explanation);
-    showWarnings(warnings, () => this.draft, (draft) => this.loadAndGenerate({ draft }));
+    showWarnings(
+      warnings,
+      () => this.draft,
+      (draft) => this.loadAndGenerate({ draft }),
+    );
   }
 }
 

@@ -34,7 +34,8 @@ function showSnippet(request) {
   copier.disabled = !code;
   copier.textContent = "Copy";
   // A modal dialog covers the toast, so the button tells too.
-  copier.onclick = async () => (copier.textContent = (await copy(code, "Snippet")) ? "Copied" : "Failed");
+  copier.onclick = async () =>
+    (copier.textContent = (await copy(code, "Snippet")) ? "Copied" : "Failed");
 }
 
 function write(request) {

@@ -6,14 +6,35 @@ export const KEY_VARIABLE = "DIGLOT_API_KEY";
 const KEY = `os.environ["${KEY_VARIABLE}"]`;
 
 // The arguments that each method has. The others go in `extra_body`, where there is one.
-const SHARED = ["max_tokens", "temperature", "top_p", "seed", "n", "stop", "logit_bias",
-  "presence_penalty", "frequency_penalty"];
+const SHARED = [
+  "max_tokens",
+  "temperature",
+  "top_p",
+  "seed",
+  "n",
+  "stop",
+  "logit_bias",
+  "presence_penalty",
+  "frequency_penalty",
+];
 const OPENAI_COMPLETION = ["prompt", ...SHARED, "best_of", "suffix", "user"];
 const OPENAI_CHAT = ["messages", ...SHARED, "tools", "parallel_tool_calls", "user"];
 const HUB_CHAT = ["messages", ...SHARED, "tools", "tool_choice", "tool_prompt"];
-const HUB_GENERATION = ["temperature", "top_p", "top_k", "typical_p", "seed", "stop", "best_of",
-  "repetition_penalty", "frequency_penalty", "truncate", "watermark", "adapter_id",
-  "return_full_text"];
+const HUB_GENERATION = [
+  "temperature",
+  "top_p",
+  "top_k",
+  "typical_p",
+  "seed",
+  "stop",
+  "best_of",
+  "repetition_penalty",
+  "frequency_penalty",
+  "truncate",
+  "watermark",
+  "adapter_id",
+  "return_full_text",
+];
 
 /** The client has no way to send the request. */
 export class Inexpressible extends Error {}
@@ -68,7 +89,8 @@ function chatCompletion(body) {
 
 /** Spells out each default in which Hugging Face's dialect differs from OpenAI's. */
 function textGeneration(body) {
-  const { prompt, max_tokens, do_sample, response_format, include_stop_str_in_output, ...rest } = body;
+  const { prompt, max_tokens, do_sample, response_format, include_stop_str_in_output, ...rest } =
+    body;
   const { extra_body, ...given } = withExtraBody(rest, HUB_GENERATION);
   if (extra_body) throw inexpressible(Object.keys(extra_body));
   const isGreedy = do_sample === false || body.temperature === 0;
@@ -103,7 +125,8 @@ function inexpressible(names) {
 }
 
 function withExtraBody(body, known) {
-  const part = (isKnown) => Object.entries(body).filter(([name]) => known.includes(name) === isKnown);
+  const part = (isKnown) =>
+    Object.entries(body).filter(([name]) => known.includes(name) === isKnown);
   const extra = part(false).length ? Object.fromEntries(part(false)) : undefined;
   return { ...Object.fromEntries(part(true)), extra_body: extra };
 }

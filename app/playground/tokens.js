@@ -24,7 +24,11 @@ export function readTokens(logprobs) {
     return logprobs.content.map((entry) => token(...pair(entry), entry.top_logprobs.map(pair)));
   }
   return logprobs.tokens.map((label, place) =>
-    token(label, logprobs.token_logprobs[place], Object.entries(logprobs.top_logprobs[place] ?? {})),
+    token(
+      label,
+      logprobs.token_logprobs[place],
+      Object.entries(logprobs.top_logprobs[place] ?? {}),
+    ),
   );
 }
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -25,7 +26,9 @@ def browser():
 
 @pytest.fixture(scope="session")
 def model_server():
-    with served(SMOL, "--engine", "transformers", "--dtype", "float32") as client:
+    # torch's threads spin while they wait, and crawl when a browser takes one of their cores.
+    env = os.environ | {"OMP_NUM_THREADS": "1"}
+    with served(SMOL, "--engine", "transformers", "--dtype", "float32", env=env) as client:
         yield client
 
 
