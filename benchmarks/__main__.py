@@ -5,6 +5,7 @@ import shlex
 import signal
 import sys
 import tempfile
+from functools import reduce
 from pathlib import Path
 
 from benchmarks.cases import SAMPLINGS, WORKLOADS
@@ -20,7 +21,8 @@ from tests.support.vllm import ROOT
 def main() -> None:
     options = build_parser().parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that the servers are stopped.
-    report = Report.load(options.load) if options.load else _run(options)
+    reports = map(Report.load, options.load) if options.load else [_run(options)]
+    report = reduce(Report.updated_by, reports)
     if not report.results:
         sys.exit("No suite has these contenders and workloads.")
     print(report.markdown())
@@ -71,7 +73,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--model", default=DEFAULT_MODEL)
     add("--real-weights", "--gpu", action="store_true", help="run the model on the installed vLLM")
     add("--out", type=Path, default=ROOT / ".envs" / "bench", help="for the JSON, tables and chart")
-    add("--load", type=Path, metavar="JSON", help="report on an earlier run, and measure nothing")
+    add("--load", nargs="+", type=Path, metavar="JSON", help="report on earlier runs instead")
     add("--write-docs", action="store_true", help="rewrite the figures of docs/benchmarks.md")
     add("vllm_args", nargs="*", metavar="-- VLLM ARGS", help="for every contender's engine")
     return parser

@@ -28,6 +28,13 @@ class Report:
         saved = json.loads(path.read_text())
         return cls(saved["conditions"], [*map(Result.from_json, saved["results"])])
 
+    def updated_by(self, later: "Report") -> "Report":
+        """A suite is replaced whole, so that every ratio stays within one run."""
+        redone = {result.suite for result in later.results}
+        kept = [result for result in self.results if result.suite not in redone]
+        conditions = f"{self.conditions}\n\n{later.conditions}" if kept else later.conditions
+        return Report(conditions, kept + later.results)
+
     def markdown(self) -> str:
         figures = [f"{title}\n\n{t}" for title, t in tables.figure_tables(self.results).items()]
         summaries = tables.distance_table(self.results), tables.targets_table(self.results)
@@ -78,7 +85,7 @@ def describe_conditions(command: str, engine: Engine, rounds: int) -> str:
     vllm = _version("vllm") if engine.real_weights else _version("vllm", path=[str(OFFICIAL_WHEEL)])
     others = ", ".join(f"{n} {_version(n)}" for n in ("vllm-router", "transformers", "torch"))
     return (
-        f"Measured on {date.today()} by `{command}`, as medians of {rounds} rounds. Hardware: "
+        f"Measured on {date.today()} by `{command}`, {rounds} round(s) a case. Hardware: "
         f"{len(os.sched_getaffinity(0))} cores ({processor}), {memory:.0f} GiB. "
         f"Python {platform.python_version()}, vLLM {vllm} "
         f"{'with' if engine.real_weights else 'without'} weights, {others}. Model: {engine.model}."

@@ -63,12 +63,14 @@ def distance_table(results: Sequence[Result]) -> str:
     """Splits what Diglot costs beyond the Rust front end into `AsyncLLM`'s part and its own."""
     rows = []
     for workload, costs in usual_costs(results, "vllm").items():
-        if costs.keys() >= {"diglot", "bare", "vllm-rust"}:
+        if costs.keys() >= {"diglot", "vllm", "vllm-rust", "bare"}:
             distance = costs["diglot"] - costs["vllm-rust"]
             inside = costs["bare"] - costs["vllm-rust"]
             share = f"{max(inside, 0) / distance:.0%}" if distance > 0 else "-"
-            rows.append([WORKLOADS[workload].title, number(distance), share])
-    return _table(("Workload", "Diglot less Rust, µs", "Of which the bare loop less Rust"), rows)
+            floor = f"{costs['bare'] / costs['vllm']:.2f}x"
+            rows.append([WORKLOADS[workload].title, number(distance), share, floor])
+    header = "Workload", "Diglot above Rust, µs", "Share inside AsyncLLM", "Floor, against Python"
+    return _table(header, rows)
 
 
 def sizing_table(results: Sequence[Result]) -> str:

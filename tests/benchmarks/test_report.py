@@ -84,11 +84,19 @@ def test_a_saved_run_rewrites_the_page_and_the_chart(tmp_path):
     text = " ".join(page.read_text().split())
     assert "An older run." not in text
     assert "| 0.50x | 0.85x: met | 0.5x: met |" in text
-    assert "| Completions | 20.0 | 75% |" in text
+    assert "| Completions | 20.0 | 75% | 0.44x |" in text
     assert "| `vllm` | Completions | 14,600 |" in text
 
     bars = ElementTree.parse(tmp_path / "images" / "benchmarks.svg").findall("{*}g/{*}rect")
     assert 2 * float(bars[0].get("width")) == float(bars[1].get("width"))
+
+
+def test_a_later_run_replaces_only_the_suites_that_it_has():
+    chat, memory = BY_TITLE["CPU per token: chat"], BY_TITLE["`remote`: memory, MB"]
+    kept, redone = results_for(memory, diglot=1), results_for(chat, diglot=2)
+    earlier = Report("First.", results_for(chat, diglot=3, vllm=4) + kept)
+    merged = earlier.updated_by(Report("Second.", redone))
+    assert merged == Report("First.\n\nSecond.", kept + redone)
 
 
 def test_a_page_without_its_markers_is_refused():
