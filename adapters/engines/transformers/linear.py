@@ -79,19 +79,20 @@ class HalfStoredLinear(PackedLinear):
         return bool(scaled.half().float().sub_(scaled).abs_().max() <= _HALF_SPACING)
 
     def _pack(self, weight: Tensor) -> None:
-        self._scale = _scale_of(weight)
-        bias = None if self.bias is None else self.bias.detach() * self._scale
-        self._packed = torch.ops.quantized.linear_prepack_fp16(weight * self._scale, bias)
+        scale = _scale_of(weight)
+        bias = None if self.bias is None else self.bias.detach() * scale
+        self._packed = torch.ops.quantized.linear_prepack_fp16(weight * scale, bias)
+        self._unscale = weight.new_tensor(1 / scale)
 
     def _unpack(self) -> Tensor:
         scaled: Tensor = torch.ops.quantized.linear_unpack_fp16(self._packed)[0]
-        return scaled.float() / self._scale
+        return scaled.float() * self._unscale
 
     def forward(self, states: Tensor) -> Tensor:
         if states.ndim == 1:
             return self.forward(states[None])[0]
-        scaled: Tensor = torch.ops.quantized.linear_dynamic_fp16.default(states, self._packed)
-        return scaled.mul_(1 / self._scale)
+        scaled: Tensor = torch.ops.quantized.linear_dynamic_fp16(states, self._packed)
+        return scaled.mul_(self._unscale)
 
 
 def _scale_of(weight: Tensor) -> float:
