@@ -36,7 +36,8 @@ def _ids(body: DetectBody, pipeline: Pipeline) -> list[int]:
     ids = body.tokens or tokenizer.encode_continuation(body.text or "")
     ids = ids[1:] if ids[:1] == [tokenizer.bos_id] else ids
     check_token_ids(ids, pipeline.engine.abilities.vocab_size, param)
-    if not 2 <= len(ids) <= (most := pipeline.limits.max_total_tokens):
+    most = pipeline.limits.max_total_tokens
+    if not 2 <= len(ids) <= most:
         raise InvalidRequest(f"`{param}` must have 2 to {most} tokens. Given: {len(ids)}", param)
     return ids
 
