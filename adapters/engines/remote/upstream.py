@@ -8,7 +8,7 @@ import aiohttp
 from yarl import URL
 
 from diglot.adapters.engines.remote.failures import Unreachable, UpstreamError, error_of
-from diglot.adapters.engines.remote.wire import StepReader
+from diglot.adapters.engines.remote.wire import StepReader, completion_headers
 from diglot.schemas.engine import Job, Step
 
 _MAX_ERROR_BYTES = 16 * 1024
@@ -38,14 +38,16 @@ class Upstream:
         self.prompt_tokens += len(job.prompt_ids)
         response, step = None, None
         try:
-            response = await self._post(session, body, job.traceparent)
+            response = await self._post(session, body, completion_headers(job))
             self._breakers.add(response.close)
             if response.status != 200:
                 raise error_of(response.status, await response.content.read(_MAX_ERROR_BYTES))
             read, feed = response.content.readany, StepReader(job).feed
+            is_large = job.prompt_logprobs is not None  # Until the prompt's scores are in.
             while data := await read():
                 self.reads += 1
-                if step := feed(data):
+                if step := await asyncio.to_thread(feed, data) if is_large else feed(data):
+                    is_large = False
                     yield step
                     if step.finish:
                         return
@@ -67,9 +69,8 @@ class Upstream:
             breaker()
 
     async def _post(
-        self, session: aiohttp.ClientSession, body: bytes, traceparent: str | None
+        self, session: aiohttp.ClientSession, body: bytes, headers: dict[str, str]
     ) -> aiohttp.ClientResponse:
-        headers = {"traceparent": traceparent} if traceparent else None
         async with asyncio.timeout(None) as deadline:
 
             def expire() -> None:

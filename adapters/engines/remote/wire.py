@@ -1,5 +1,7 @@
 """A `Job` as a body for vLLM's `/v1/completions`, and the answer's choices as `Step`s."""
 
+from array import array
+from hashlib import blake2b
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -10,6 +12,8 @@ from diglot.adapters.engines.remote.failures import UpstreamError, brief
 from diglot.adapters.engines.vllm.values import sampling_values
 from diglot.schemas.engine import Job, Score, Step
 
+ROUTED_PREFIX_TOKENS = 1024
+"""A shorter shared prefix is cheap to read again, and is often common to all requests."""
 _ID_START = len("token_id:")
 _FINISHES: dict[str, Literal["end", "length"]] = {"stop": "end", "length": "length"}
 _by_logprob = itemgetter(1)
@@ -37,6 +41,15 @@ def completion_body(
         "return_token_ids": True,
         "return_tokens_as_token_ids": True,
     } | {name: value for name, value in values.items() if value is not None}
+
+
+def completion_headers(job: Job) -> dict[str, str]:
+    """vllm-router's text policies see only how long a prompt of ids is, but follow a session."""
+    prefix = array("q", job.prompt_ids[:ROUTED_PREFIX_TOKENS])
+    headers = {"X-Session-ID": blake2b(prefix, digest_size=8).hexdigest()}
+    if job.traceparent:
+        headers["traceparent"] = job.traceparent
+    return headers
 
 
 def encode(body: dict[str, Any]) -> bytes:
