@@ -1,22 +1,19 @@
 """The routes that generate text."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import Awaitable
 from functools import partial
 from typing import TypeVar
 
-from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive
 
-from diglot.adapters.dialects.shared.call import Reply
-from diglot.adapters.dialects.shared.encoding import event
 from diglot.app.http.endpoints import parse_body
 from diglot.app.http.exchange import JSON, HttpExchange
 from diglot.app.http.headers import answer_headers, timing_headers
+from diglot.app.http.streaming import EventStream, close_if_client_leaves
 from diglot.app.pipeline.generation import Generation
-from diglot.schemas.events import Delta
 
 T = TypeVar("T")
 
@@ -33,8 +30,7 @@ async def generate(request: Request) -> Response:
     if call.stream:
         first_output = generation.wait_for_output(_SECONDS_FOR_FIRST_OUTPUT)
         await _unless_client_leaves(first_output, request.receive, generation)
-        headers = answer_headers(exchange, generation)
-        return EventSourceResponse(_events(exchange, generation, reply), headers=headers, sep="\n")
+        return EventStream(exchange, generation, reply, answer_headers(exchange, generation))
     choices = await _unless_client_leaves(generation.choices(), request.receive, generation)
     body = await exchange.gateway.pipeline.off_loop(
         generation.logprob_entries, lambda: reply.whole(choices, generation.usage)
@@ -44,38 +40,8 @@ async def generate(request: Request) -> Response:
 
 
 async def _unless_client_leaves(work: Awaitable[T], receive: Receive, generation: Generation) -> T:
-    async def watch() -> None:
-        await receive()  # The body is read, so only a disconnect can come.
-        generation.close()
-
-    watcher = asyncio.create_task(watch())
+    watcher = asyncio.create_task(close_if_client_leaves(receive, generation))
     try:
         return await work
     finally:
         watcher.cancel()
-
-
-async def _events(
-    exchange: HttpExchange, generation: Generation, reply: Reply
-) -> AsyncIterator[bytes]:
-    scores_prompt = generation.plan.request.score_prompt
-    try:
-        async for ready in generation:
-            if scores_prompt and any(delta.opening for delta in ready):
-                render = partial(_render, reply, ready)
-                chunk = await exchange.gateway.pipeline.off_loop(generation.logprob_entries, render)
-            else:
-                chunk = _render(reply, ready)
-            if chunk:
-                yield chunk
-    except Exception as error:
-        ending = event(exchange.error_payload(error)[1])
-    else:
-        ending = reply.end(generation.usage)
-    generation.close()  # The slots are free by the time that the client can ask again.
-    if ending:
-        yield ending
-
-
-def _render(reply: Reply, deltas: list[Delta]) -> bytes:
-    return b"".join(map(reply.events, deltas))

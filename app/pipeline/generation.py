@@ -54,6 +54,11 @@ class Generation:
             scored += self.usage.prompt_tokens * request.best_of
         return 0 if request.logprobs is None else scored * (request.logprobs + 1)
 
+    @property
+    def is_read(self) -> bool:
+        """Whether the last delta has been taken."""
+        return not self._unfinished and not self._ready
+
     def __aiter__(self) -> "Generation":
         return self
 
