@@ -20,6 +20,8 @@ class Piece:
     label: str
     """`text`, or `bytes:\\xNN...` for part of a character, so that labels tell pieces apart."""
     special: bool
+    is_whole: bool = True
+    """Whether `data` holds only whole characters."""
 
 
 @dataclass(slots=True)

@@ -1,13 +1,12 @@
 """The table of routes, and the application made from it."""
 
-from functools import cache
-from typing import NoReturn
+from functools import cache, partial
 
 from fastapi import FastAPI
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Match
+from starlette.routing import Match, Route
 from starlette.types import ASGIApp
 
 from diglot.app.gateway import Gateway
@@ -51,35 +50,41 @@ OPERATIONS = [
 ]
 
 
-def create_app(gateway: Gateway) -> ASGIApp:
+def create_routes() -> list[Route]:
     """Routes take the bare request: the dialects read bodies, and name their own errors."""
-    api = FastAPI(title="Diglot", redirect_slashes=False, redoc_url=None)
-    for operation in OPERATIONS:
-        api.add_route(operation.path, operation.endpoint, [operation.method])
-    api.add_route("/playground", playground)
-    api.add_route("/playground/{name}", playground)
+    api = FastAPI(title="Diglot", redoc_url=None, swagger_ui_oauth2_redirect_url=None)
     api.openapi = cache(lambda: describe(OPERATIONS))  # type: ignore[method-assign]
-    api.add_exception_handler(404, _no_route)
-    api.add_exception_handler(405, _wrong_method)
-    api.add_middleware(Gate, gateway=gateway)
-    if origins := allowed_origins(gateway):
-        api.add_middleware(
-            CORSMiddleware,
-            allow_origins=origins,
-            allow_methods=["GET", "POST"],
-            allow_headers=["*"],
-            expose_headers=["*"],
-        )
-    return api
+    return [
+        *(Route(op.path, op.endpoint, methods=[op.method]) for op in OPERATIONS),
+        Route("/playground", playground),
+        Route("/playground/{name}", playground),
+        *(route for route in api.routes if isinstance(route, Route)),  # /docs and /openapi.json
+    ]
 
 
-async def _no_route(request: Request, error: Exception) -> NoReturn:
-    raise NotFound("no such route; /docs lists them")
+def create_app(gateway: Gateway) -> ASGIApp:
+    """`Gate` does the work of FastAPI's own layers, which every token would pass through."""
+    app = Gate(partial(_answer, create_routes()), gateway)
+    if not (origins := allowed_origins(gateway)):
+        return app
+    return CORSMiddleware(
+        app, origins, allow_methods=["GET", "POST"], allow_headers=["*"], expose_headers=["*"]
+    )
 
 
-async def _wrong_method(request: Request, error: Exception) -> Response:
-    routes = [r for r in request.app.routes if r.matches(request.scope)[0] is Match.PARTIAL]
-    allowed = ", ".join(sorted({method for route in routes for method in route.methods}))
+async def _answer(routes: list[Route], request: Request) -> Response:
+    methods: set[str] = set()
+    for route in routes:
+        match, found = route.matches(request.scope)
+        if match is Match.FULL:
+            request.scope.update(found)
+            response: Response = await route.endpoint(request)
+            return response
+        if match is Match.PARTIAL:
+            methods.update(route.methods or ())
+    if not methods:
+        raise NotFound("no such route; /docs lists them")
+    allowed = ", ".join(sorted(methods))
     refusal = WrongMethod(f"this route does not take {request.method}; it takes {allowed}")
     response = HttpExchange.of(request).error_response(refusal)
     response.headers["allow"] = allowed

@@ -1,8 +1,11 @@
 """What every HTTP request passes, before its body is read and after its answer is sent."""
 
+from collections.abc import Awaitable, Callable
 from itertools import product
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Message, Receive, Scope, Send
 
 from diglot.app.gateway import Gateway
 from diglot.app.http.exchange import SCOPE_KEY, HttpExchange
@@ -17,29 +20,26 @@ _UNLOGGED_ROUTES = set(product(("GET", "HEAD"), ("/", "/health", "/ping", "/metr
 class Gate:
     """Resolves the path, checks the origin and the key, renders errors and logs."""
 
-    def __init__(self, app: ASGIApp, gateway: Gateway) -> None:
-        self._app = app
+    def __init__(self, answer: Callable[[Request], Awaitable[Response]], gateway: Gateway) -> None:
+        self._answer = answer
         self._gateway = gateway
         settings = gateway.settings
         self._open_paths = _OPEN_PATHS | ({"/metrics"} if settings.public_metrics else set())
         self._origins = allowed_origins(gateway)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
         method, headers = scope["method"], dict(scope["headers"])
         target = resolve(method, scope["path"])
         exchange = scope[SCOPE_KEY] = HttpExchange(self._gateway, method, target, headers)
         scope["path"] = target.path
         status = 0
 
-        async def send_and_note(message: Message) -> None:
+        def send_and_note(message: Message) -> Awaitable[None]:
             nonlocal status
             if not status:
                 status = message["status"]
                 message["headers"] = [*message["headers"], (b"x-request-id", exchange.id.encode())]
-            await send(message)
+            return send(message)
 
         try:
             if b"origin" in headers:
@@ -47,7 +47,8 @@ class Gate:
             if not self._is_open(method, target.path) or target.model is not None:
                 self._gateway.keys.check(headers.get(b"authorization", b""))
             self._gateway.site.adapter_named(target.model)
-            await self._app(scope, receive, send_and_note)
+            response = await self._answer(Request(scope, receive))
+            await response(scope, receive, send_and_note)
         except Exception as error:
             response = exchange.error_response(error)
             if not status:

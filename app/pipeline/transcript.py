@@ -51,20 +51,19 @@ class Transcript:
     def write(self, step: Step, index: int) -> Delta:
         """The step as a delta. Tokens past a stop string are left out."""
         tokens: list[Token] = []
-        reason = None
-        scores = step.scores
-        for place, token_id in enumerate(step.ids):
-            is_last = step.finish is not None and place == len(step.ids) - 1
-            token, reason = self._write_token(self._vocabulary[token_id], is_last)
+        text, reason, scores = "", None, step.scores
+        if step.finish:
+            self._max_length = min(self._max_length, self.length + len(step.ids))
+        for token_id in step.ids:
+            token, reason = self._write_token(self._vocabulary[token_id])
             if scores:
-                attach_score(token, scores[place], self._vocabulary)
+                attach_score(token, scores[len(tokens)], self._vocabulary)
             tokens.append(token)
+            text += token.text
             if reason:
                 break
         if not tokens and step.finish:
             text, reason = self._release(self._decode(b"", last=True), True)[0], FinishReason.LENGTH
-        else:
-            text = tokens[0].text if len(tokens) == 1 else "".join([t.text for t in tokens])
         if text:
             self.is_empty = False
         delta = Delta(index, text, tokens)
@@ -74,20 +73,25 @@ class Transcript:
             self._parser.rewrite(delta)
         return delta
 
-    def _write_token(self, piece: Piece, is_last: bool) -> tuple[Token, FinishReason | None]:
+    def _write_token(self, piece: Piece) -> tuple[Token, FinishReason | None]:
         self.length += 1
         reason = None
         if piece.id in self._end_ids:
             reason = FinishReason.END_OF_TEXT
-        elif is_last or self.length >= self._max_length or self._is_out_of_time():
+        elif self.length >= self._max_length or (self._deadline and self._is_out_of_time()):
             reason = FinishReason.LENGTH
         last = reason is not None
         hidden = reason is FinishReason.END_OF_TEXT or (
             piece.special and not (self._parser and self._parser.sees(piece))
         )
-        text = self._decode(b"" if hidden else piece.data, last)
+        if hidden or self._unfinished or self._to_skip or not piece.is_whole:
+            text = self._decode(b"" if hidden else piece.data, last)
+        else:
+            text = piece.text
         offset = self._offset
         self._offset += len(text)
+        if not self._matcher:
+            return Token(piece, text, offset), reason
         if hidden and reason is not FinishReason.END_OF_TEXT:
             text += self._stand_ins.get(piece.id, "")
         text, stopped = self._release(text, last)

@@ -51,7 +51,7 @@ class Vocabulary(dict[int, Piece]):
         text = data.decode(errors="replace")
         is_whole = text.encode() == data
         label = text if is_whole else "bytes:" + "".join(f"\\x{byte:02x}" for byte in data)
-        piece = self[token_id] = Piece(token_id, data, text, label, special)
+        piece = self[token_id] = Piece(token_id, data, text, label, special, is_whole)
         return piece
 
     def starting_with(self, prefix: bytes) -> list[int]:

@@ -7,7 +7,7 @@ import pytest
 
 from diglot.adapters.dialects.hf import errors as hf
 from diglot.adapters.dialects.openai import errors as openai
-from diglot.app.http.app import create_app
+from diglot.app.http.app import create_routes
 from diglot.app.http.paths import resolve
 from diglot.schemas import errors
 from tests.docs.pages import quoted, rows_under, text_of
@@ -30,7 +30,7 @@ def listed(heading):
 def test_every_route_is_listed(server):
     routes = {
         f"{method} {route.path_format}"
-        for route in create_app(server.gateway).routes
+        for route in create_routes()
         for method in route.methods - {"HEAD"}
     }
     assert listed("Route") == routes - PARTS_OF_PAGES

@@ -9,7 +9,7 @@ import orjson
 
 from diglot import __version__
 from diglot.adapters.dialects.shared.call import Call
-from diglot.adapters.dialects.shared.encoding import event
+from diglot.adapters.dialects.shared.encoding import ascii_json, event
 from diglot.schemas.events import Delta, FinishReason, Usage
 
 _REASONS = {
@@ -32,12 +32,14 @@ class Envelope:
         }
         if streams_usage:
             self._fields["usage"] = None
+        # All that comes before a chunk's choice is the same for each token, so it is written once.
+        self._head = b'data: %b,"choices":[' % ascii_json(self._fields)[:-1] if call.stream else b""
 
     def whole(self, choices: Sequence[dict[str, Any]], usage: Usage) -> bytes:
         return orjson.dumps({**self._fields, "choices": choices, "usage": _usage(usage)})
 
     def chunk(self, choice: dict[str, Any]) -> bytes:
-        return event({**self._fields, "choices": (choice,)})
+        return b"%b%b]}\n\n" % (self._head, ascii_json(choice))
 
     def end(self, usage: Usage) -> bytes:
         done = b"data: [DONE]\n\n"

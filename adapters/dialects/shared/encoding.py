@@ -14,10 +14,14 @@ _WARNINGS_SIZE = 3000
 _encode_ascii = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
+def ascii_json(value: Any) -> bytes:
+    """For events, since some clients split lines at U+2028 or U+0085."""
+    data = orjson.dumps(value)
+    return data if data.isascii() else _encode_ascii(value).encode()
+
+
 def event(payload: Any) -> bytes:
-    """One server-sent event. Some clients split lines at U+2028 or U+0085, hence the ASCII."""
-    data = orjson.dumps(payload)
-    return b"data: %b\n\n" % (data if data.isascii() else _encode_ascii(payload).encode())
+    return b"data: %b\n\n" % ascii_json(payload)
 
 
 def warnings_header(notices: Sequence[Notice]) -> str:

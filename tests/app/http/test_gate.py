@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from diglot.app.http.app import OPERATIONS, create_app
+from diglot.app.http.app import OPERATIONS, create_routes
 from tests.support.server import scripted_server
 from tests.support.watching import connect
 
@@ -19,7 +19,7 @@ def server():
 
 
 def test_the_key_guards_every_registered_route_but_the_listed_ones(server):
-    routes = create_app(server.gateway).routes
+    routes = create_routes()
     assert len(routes) > len(OPERATIONS)
     unguarded = set()
     for route in routes:

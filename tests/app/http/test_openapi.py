@@ -1,6 +1,6 @@
 import jsonschema
 
-from diglot.app.http.app import create_app
+from diglot.app.http.app import create_routes
 
 UNLISTED = ("/playground", "/docs", "/openapi.json")
 
@@ -10,7 +10,7 @@ def test_the_document_lists_every_route_of_the_api(server):
     listed = {(method.upper(), path) for path, methods in paths.items() for method in methods}
     assert listed == {
         (method, route.path_format)
-        for route in create_app(server.gateway).routes
+        for route in create_routes()
         for method in route.methods - {"HEAD"}
         if not route.path.startswith(UNLISTED)
     }
