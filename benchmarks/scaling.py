@@ -3,6 +3,7 @@
 Run `python -m benchmarks.scaling`. The engine is scripted, so all of the cost is the gateway's.
 """
 
+import gc
 import json
 import time
 import tracemalloc
@@ -75,6 +76,7 @@ def main():
     engine = ScriptedEngine(context_length=131_072, max_sequences=1024)
     engine.check_constraint = grammar.check_constraint
     with scripted_server(engine) as server:
+        gc.freeze()  # As `diglot serve` does.
         for name, body_at in GROWING.items():
             (ms, mb), (ms_10, mb_10) = cost(server, body_at(1)), cost(server, body_at(10))
             print(f"{name:32} {ms:6.1f} ms {mb:5.1f} MB; x10: {ms_10:6.1f} ms {mb_10:5.1f} MB")
@@ -82,6 +84,7 @@ def main():
         for name, body in LARGE.items():
             total, gap = longest_gap(server, body)
             print(f"{name:32} takes {total:5.0f} ms; longest gap beside it {gap:4.0f} ms")
+    gc.unfreeze()
 
 
 if __name__ == "__main__":
