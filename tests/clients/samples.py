@@ -6,9 +6,9 @@ FAULTY_URL_VARIABLE = "CLIENT_TEST_FAULTY_URL"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEY = "Secret"
 
-RGB = "red green blue red green blue red green blue red"
-GREEDY = [" green", " blue", " red"]
-"""The model's first tokens after `RGB`."""
+SERIES = "a b c d e f"
+GREEDY = [" g", " h", " i"]
+"""The model's first tokens after `SERIES`."""
 HI = [{"role": "user", "content": "Hi"}]
 CAT_ID = 2644
 VOCAB_SIZE = 49152

@@ -18,8 +18,8 @@ from tests.clients.samples import (
     HI,
     KEY,
     MODEL,
-    RGB,
     SCHEMA,
+    SERIES,
     TOOLS,
     VOCAB_SIZE,
 )
@@ -50,8 +50,8 @@ def joined(chunks):
 def test_any_url_generates_streams_and_chats(url, argument, suffix):
     client = InferenceClient(**{argument: url + suffix}, timeout=120)
     one = SHORT | {"max_new_tokens": 1}
-    assert client.text_generation(RGB, **one) == GREEDY[0]
-    assert list(client.text_generation(RGB, stream=True, **one)) == GREEDY[:1]
+    assert client.text_generation(SERIES, **one) == GREEDY[0]
+    assert list(client.text_generation(SERIES, stream=True, **one)) == GREEDY[:1]
     assert (
         client.chat_completion(HI, **CATS | {"max_tokens": 1}).choices[0].message.content == " cat"
     )
@@ -59,16 +59,23 @@ def test_any_url_generates_streams_and_chats(url, argument, suffix):
 
 def test_the_prompt_comes_back_as_on_tgi(client):
     """Only 0.27 sends `return_full_text` when it is not given."""
-    assert client.text_generation(RGB, max_new_tokens=1) == ("" if IS_OLD else RGB) + GREEDY[0]
+    assert (
+        client.text_generation(SERIES, max_new_tokens=1) == ("" if IS_OLD else SERIES) + GREEDY[0]
+    )
 
 
 def test_details(client):
-    options = {"details": True, "decoder_input_details": True, "top_n_tokens": 2, "stop": [" blue"]}
-    answer = client.text_generation(RGB, **SHORT, **options)
+    options = {
+        "details": True,
+        "decoder_input_details": True,
+        "top_n_tokens": 2,
+        "stop": [" h"],
+    }
+    answer = client.text_generation(SERIES, **SHORT, **options)
     details = answer.details
-    assert answer.generated_text == " green blue"
+    assert answer.generated_text == " g h"
     assert (details.finish_reason, details.generated_tokens) == ("stop_sequence", 2)
-    assert "".join(token.text for token in details.prefill) == RGB
+    assert "".join(token.text for token in details.prefill) == SERIES
     assert details.prefill[0].logprob is None
     assert [token.text for token in details.tokens] == GREEDY[:2]
     assert [top[0]["logprob"] for top in details.top_tokens] == [t.logprob for t in details.tokens]
@@ -76,14 +83,14 @@ def test_details(client):
 
 def test_a_streams_seed_replays_it(client):
     options = {"max_new_tokens": 8, "return_full_text": False, "temperature": 1.5}
-    *_, last = client.text_generation(RGB, stream=True, details=True, **options)
-    assert last.details.input_length == 10
-    assert client.text_generation(RGB, seed=last.details.seed, **options) == last.generated_text
+    *_, last = client.text_generation(SERIES, stream=True, details=True, **options)
+    assert last.details.input_length == 6
+    assert client.text_generation(SERIES, seed=last.details.seed, **options) == last.generated_text
 
 
 def test_every_sampling_parameter_of_the_client_is_taken(client):
     answer = client.text_generation(
-        RGB,
+        SERIES,
         best_of=2,
         details=True,
         do_sample=True,
@@ -153,8 +160,8 @@ def test_info_and_health(url, suffix):
 
 async def test_the_async_client(url):
     async with AsyncInferenceClient(url, timeout=120) as client:
-        assert await client.text_generation(RGB, **SHORT) == "".join(GREEDY)
-        stream = await client.text_generation(RGB, stream=True, **SHORT)
+        assert await client.text_generation(SERIES, **SHORT) == "".join(GREEDY)
+        stream = await client.text_generation(SERIES, stream=True, **SHORT)
         assert [text async for text in stream] == GREEDY
         answer = await client.chat_completion(HI, **CATS)
         assert answer.choices[0].message.content == " cat cat cat"
@@ -162,13 +169,13 @@ async def test_the_async_client(url):
         assert joined([chunk async for chunk in stream]) == " cat cat cat"
         for streams in (False, True):
             with pytest.raises(ValidationError, match="`top_p`"):
-                await client.text_generation(RGB, top_p=2, stream=streams)
+                await client.text_generation(SERIES, top_p=2, stream=streams)
 
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_bad_value_is_named(client, stream):
     with pytest.raises(ValidationError, match="Input validation error: `top_p`"):
-        client.text_generation(RGB, top_p=2, stream=stream)
+        client.text_generation(SERIES, top_p=2, stream=stream)
     with pytest.raises(HfHubHTTPError, match="`top_p`"):
         client.chat_completion(HI, top_p=2, stream=stream)
 
@@ -178,13 +185,13 @@ def test_a_bad_value_is_named(client, stream):
 )
 def test_failures_are_typed(faulty, model, error):
     with pytest.raises(error):
-        faulty(model).text_generation(RGB)
+        faulty(model).text_generation(SERIES)
 
 
 def test_a_failure_inside_a_stream_is_typed(faulty):
     client = faulty("fails-later")
     with pytest.raises(GenerationError, match="out of memory"):
-        list(client.text_generation(RGB, stream=True))
+        list(client.text_generation(SERIES, stream=True))
     with pytest.raises(GenerationError, match="out of memory"):
         list(client.chat_completion(HI, stream=True))
 
@@ -192,15 +199,15 @@ def test_a_failure_inside_a_stream_is_typed(faulty):
 @pytest.mark.parametrize(("model", "key", "status"), [("fails", "wrong", 401), ("gpt2", KEY, 404)])
 def test_a_wrong_key_or_model_is_an_http_error_with_its_status(faulty, model, key, status):
     client = faulty(model, key)
-    for call in (lambda: client.text_generation(RGB), lambda: client.chat_completion(HI)):
+    for call in (lambda: client.text_generation(SERIES), lambda: client.chat_completion(HI)):
         with pytest.raises(HfHubHTTPError, match=r"API key|not served") as refusal:
             call()
         assert refusal.value.response.status_code == status
 
 
 async def test_line_separators_and_keep_alives_break_no_stream(faulty, faulty_url):
-    assert "".join(faulty("awkward").text_generation(RGB, stream=True)) == AWKWARD_TEXT
+    assert "".join(faulty("awkward").text_generation(SERIES, stream=True)) == AWKWARD_TEXT
     assert joined(faulty("awkward").chat_completion(HI, stream=True)) == AWKWARD_TEXT
     async with AsyncInferenceClient(f"{faulty_url}/models/awkward", token=KEY) as client:
-        stream = await client.text_generation(RGB, stream=True)
+        stream = await client.text_generation(SERIES, stream=True)
         assert "".join([text async for text in stream]) == AWKWARD_TEXT

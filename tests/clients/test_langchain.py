@@ -3,7 +3,7 @@ import pytest
 from langchain_huggingface import ChatHuggingFace, HuggingFaceEndpoint
 from langchain_openai import ChatOpenAI, OpenAI
 
-from tests.clients.samples import CAT_ID, GREEDY, MODEL, RGB
+from tests.clients.samples import CAT_ID, GREEDY, MODEL, SERIES
 
 CATS = {"logit_bias": {str(CAT_ID): 100}}
 
@@ -37,10 +37,10 @@ def test_the_endpoints_defaults_sample_though_do_sample_is_false(endpoint):
 
 async def test_the_endpoint_stops_and_streams(endpoint):
     llm = endpoint(max_new_tokens=3, temperature=0)
-    assert llm.invoke(RGB, stop=[" red"]) == " green blue"
-    assert list(llm.stream(RGB)) == GREEDY
-    assert await llm.ainvoke(RGB) == "".join(GREEDY)
-    assert [text async for text in llm.astream(RGB)] == GREEDY
+    assert llm.invoke(SERIES, stop=[" i"]) == " g h"
+    assert list(llm.stream(SERIES)) == GREEDY
+    assert await llm.ainvoke(SERIES) == "".join(GREEDY)
+    assert [text async for text in llm.astream(SERIES)] == GREEDY
 
 
 async def test_chat_hugging_face(endpoint):
@@ -64,9 +64,12 @@ def test_chat_hugging_face_calls_a_tool(endpoint):
 
 def test_openai_batches_stops_and_streams(as_openai):
     llm = OpenAI(max_tokens=3, temperature=0, **as_openai)
-    assert llm.batch([RGB, RGB + " green"]) == [" green blue red", " blue red green"]
-    assert llm.invoke(RGB, stop=[" red"]) == " green blue"
-    assert "".join(llm.stream(RGB)) == "".join(GREEDY)
+    assert llm.batch([SERIES, SERIES + " g"]) == [
+        " g h i",
+        " h i j",
+    ]
+    assert llm.invoke(SERIES, stop=[" i"]) == " g h"
+    assert "".join(llm.stream(SERIES)) == "".join(GREEDY)
 
 
 def test_openai_with_its_default_sampling_and_best_of(as_openai):

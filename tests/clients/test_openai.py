@@ -2,9 +2,9 @@ import openai
 import pydantic
 import pytest
 
-from tests.clients.samples import AWKWARD_TEXT, CAT_ID, GREEDY, HI, KEY, MODEL, RGB
+from tests.clients.samples import AWKWARD_TEXT, CAT_ID, GREEDY, HI, KEY, MODEL, SERIES
 
-SHORT = {"model": MODEL, "prompt": RGB, "max_tokens": 3, "temperature": 0}
+SHORT = {"model": MODEL, "prompt": SERIES, "max_tokens": 3, "temperature": 0}
 CATS = {"model": MODEL, "messages": HI, "max_tokens": 3, "logit_bias": {CAT_ID: 100}}
 
 
@@ -32,7 +32,7 @@ def test_the_listed_model_can_be_fetched_and_called(client):
 def test_echo_scores_the_prompt(client):
     (choice,) = client.completions.create(**SHORT, echo=True, logprobs=2).choices
     scores = choice.logprobs
-    assert "".join(scores.tokens) == choice.text == RGB + "".join(GREEDY)
+    assert "".join(scores.tokens) == choice.text == SERIES + "".join(GREEDY)
     assert scores.token_logprobs[0] is None
     assert scores.token_logprobs[-1] == max(scores.top_logprobs[-1].values())
 
@@ -41,15 +41,15 @@ def test_a_stream_ends_with_its_usage(client):
     options = {"stream": True, "stream_options": {"include_usage": True}}
     *chunks, last = client.completions.create(**SHORT, **options)
     assert "".join(chunk.choices[0].text for chunk in chunks) == "".join(GREEDY)
-    assert (last.choices, last.usage.prompt_tokens, last.usage.total_tokens) == ([], 10, 13)
+    assert (last.choices, last.usage.prompt_tokens, last.usage.total_tokens) == ([], 6, 9)
 
 
 def test_extra_body_reaches_tgis_parameters_and_a_typo_is_pointed_out(client):
-    extra = {"top_k": 1, "truncate": 7, "typical": 0.5}
+    extra = {"top_k": 1, "truncate": 5, "typical": 0.5}
     raw = client.completions.with_raw_response.create(
         **SHORT | {"temperature": 2}, extra_body=extra
     )
-    assert (raw.parse().choices[0].text, raw.parse().usage.prompt_tokens) == ("".join(GREEDY), 7)
+    assert (raw.parse().choices[0].text, raw.parse().usage.prompt_tokens) == ("".join(GREEDY), 5)
     assert "`typical_p`" in raw.headers["x-diglot-warnings"]
 
 
@@ -109,7 +109,7 @@ def test_failures_are_typed(faulty, model, key, error, message):
 
 
 def test_line_separators_and_keep_alives_break_no_stream(faulty):
-    request = {"model": "awkward", "prompt": RGB, "max_tokens": 30, "stream": True}
+    request = {"model": "awkward", "prompt": SERIES, "max_tokens": 30, "stream": True}
     with faulty.completions.with_streaming_response.create(**request) as response:
         assert "\n\n: ping" in response.text()
     assert "".join(c.choices[0].text for c in faulty.completions.create(**request)) == AWKWARD_TEXT

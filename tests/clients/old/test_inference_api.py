@@ -5,7 +5,7 @@ import json
 import pytest
 from huggingface_hub import InferenceClient, __version__, constants
 
-from tests.clients.samples import GREEDY, HI, MODEL, RGB
+from tests.clients.samples import GREEDY, HI, MODEL, SERIES
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def client(url):
 
 
 def test_a_model_id_generates_and_chats(client):
-    assert client.text_generation(RGB, max_new_tokens=3) == "".join(GREEDY)
+    assert client.text_generation(SERIES, max_new_tokens=3) == "".join(GREEDY)
     assert client.chat_completion(HI, max_tokens=2, temperature=0).usage.completion_tokens == 2
 
 
@@ -27,11 +27,11 @@ def test_a_model_id_has_a_status_and_info(client):
 
 def test_a_raw_post_with_the_apis_own_fields(client):
     body = {
-        "inputs": [RGB, RGB + GREEDY[0]],
+        "inputs": [SERIES, SERIES + GREEDY[0]],
         "parameters": {"max_new_tokens": 1, "num_return_sequences": 2, "max_time": 60},
         "options": {"use_cache": True, "wait_for_model": True},
     }
     assert json.loads(client.post(json=body)) == [
-        [{"generated_text": RGB + " green"}] * 2,
-        [{"generated_text": RGB + " green blue"}] * 2,
+        [{"generated_text": SERIES + " g"}] * 2,
+        [{"generated_text": SERIES + " g h"}] * 2,
     ]

@@ -6,7 +6,17 @@ import pytest
 from text_generation import AsyncClient, Client, errors
 from text_generation.types import FinishReason, Grammar
 
-from tests.clients.samples import AWKWARD_TEXT, CAT_ID, GREEDY, HI, KEY, MODEL, RGB, SCHEMA, TOOLS
+from tests.clients.samples import (
+    AWKWARD_TEXT,
+    CAT_ID,
+    GREEDY,
+    HI,
+    KEY,
+    MODEL,
+    SCHEMA,
+    SERIES,
+    TOOLS,
+)
 
 CAT_BIAS = [0.0] * CAT_ID + [100.0]
 
@@ -27,26 +37,26 @@ def faulty(faulty_url):
 @pytest.mark.parametrize("suffix", ["", "/", "/v1", f"/models/{MODEL}"])
 def test_any_url_generates_and_chats(url, suffix):
     client = Client(url + suffix, timeout=120)
-    assert client.generate(RGB, max_new_tokens=1).generated_text == GREEDY[0]
+    assert client.generate(SERIES, max_new_tokens=1).generated_text == GREEDY[0]
     answer = client.chat(HI, max_tokens=1, logit_bias=CAT_BIAS, repetition_penalty=1.1)
     assert answer.choices[0].message.content == " cat"
 
 
 def test_details(client):
-    options = {"decoder_input_details": True, "top_n_tokens": 2, "stop_sequences": [" blue"]}
-    details = client.generate(RGB, **options).details
+    options = {"decoder_input_details": True, "top_n_tokens": 2, "stop_sequences": [" h"]}
+    details = client.generate(SERIES, **options).details
     assert (details.finish_reason, details.seed) == (FinishReason.StopSequence, None)
-    assert "".join(token.text for token in details.prefill) == RGB
+    assert "".join(token.text for token in details.prefill) == SERIES
     assert [top[0] for top in details.top_tokens] == details.tokens
 
 
 def test_best_of(client):
-    details = client.generate(RGB, best_of=3, do_sample=True, max_new_tokens=2).details
+    details = client.generate(SERIES, best_of=3, do_sample=True, max_new_tokens=2).details
     assert len({run.seed for run in (details, *details.best_of_sequences)}) == 3
 
 
 def test_a_stream(client):
-    events = list(client.generate_stream(RGB, max_new_tokens=3, top_n_tokens=1))
+    events = list(client.generate_stream(SERIES, max_new_tokens=3, top_n_tokens=1))
     assert [event.top_tokens[0].text for event in events] == GREEDY
     assert [event.generated_text for event in events] == [None, None, "".join(GREEDY)]
     assert events[-1].details.finish_reason == FinishReason.Length
@@ -73,8 +83,8 @@ def test_chat_streaming_fails_in_the_client_as_it_does_on_tgi(client):
 
 async def test_the_async_client(url):
     client = AsyncClient(url, timeout=120)
-    assert (await client.generate(RGB, max_new_tokens=3)).generated_text == "".join(GREEDY)
-    assert [e.token.text async for e in client.generate_stream(RGB, max_new_tokens=3)] == GREEDY
+    assert (await client.generate(SERIES, max_new_tokens=3)).generated_text == "".join(GREEDY)
+    assert [e.token.text async for e in client.generate_stream(SERIES, max_new_tokens=3)] == GREEDY
     answer = await client.chat(HI, max_tokens=1, logit_bias=CAT_BIAS)
     assert answer.choices[0].message.content == " cat"
 
@@ -100,9 +110,9 @@ def test_failures_are_typed(faulty, model, key, error):
     client = faulty(model, key)
     for call in (client.generate, lambda prompt: list(client.generate_stream(prompt))):
         with pytest.raises(error):
-            call(RGB)
+            call(SERIES)
 
 
 def test_line_separators_and_keep_alives_break_no_stream(faulty):
-    events = faulty("awkward").generate_stream(RGB)
+    events = faulty("awkward").generate_stream(SERIES)
     assert "".join(event.token.text for event in events) == AWKWARD_TEXT
