@@ -64,10 +64,7 @@ def test_chat_hugging_face_calls_a_tool(endpoint):
 
 def test_openai_batches_stops_and_streams(as_openai):
     llm = OpenAI(max_tokens=3, temperature=0, **as_openai)
-    assert llm.batch([SERIES, SERIES + " g"]) == [
-        " g h i",
-        " h i j",
-    ]
+    assert llm.batch([SERIES, SERIES + " g"]) == [" g h i", " h i j"]
     assert llm.invoke(SERIES, stop=[" i"]) == " g h"
     assert "".join(llm.stream(SERIES)) == "".join(GREEDY)
 
