@@ -11,6 +11,7 @@ _PROMPT = (
 _SAMPLING = {"greedy": {"temperature": 0}, "sampled": {"temperature": 0.8, "top_p": 0.95}}
 _TOKENS_IN_A_STREAM = 128
 _TOKENS_IN_A_SHORT_STREAM = 32
+_SHORTEST_STEP_MS = 2.0
 _SATURATING_STEP_MS = 5.0
 
 SAMPLINGS = tuple(_SAMPLING)
@@ -68,7 +69,7 @@ def plan_case(workload: str, sampling: str, concurrency: int, step_scale: float 
         return Case(*name, tokens=1, requests=100 if concurrency == 1 else max(512, concurrency))
     if workload == "saturated":
         return Case(*name, _TOKENS_IN_A_STREAM, concurrency, _SATURATING_STEP_MS)
-    step_ms = step_scale * max(1.0, concurrency * WORKLOADS[workload].allowance_ms)
+    step_ms = step_scale * max(_SHORTEST_STEP_MS, concurrency * WORKLOADS[workload].allowance_ms)
     is_short = concurrency == 1 or concurrency >= HIGH_CONCURRENCY
     tokens = _TOKENS_IN_A_SHORT_STREAM if is_short else _TOKENS_IN_A_STREAM
     return Case(*name, tokens, max(12, concurrency), round(step_ms, 1), 2 * step_scale)

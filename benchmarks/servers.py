@@ -30,6 +30,8 @@ _DIGLOT_WITHOUT_TORCH = (
     "import sys; sys.modules.update(dict.fromkeys(['torch', 'vllm', 'accelerate', 'scipy', 'PIL']))"
     "; from diglot.app.cli import main; sys.exit(main())",
 )
+# Left to itself, `transformers serve` fills nearly all the machine's memory with its cache.
+_SMALL_CACHE = "--cb-block-size=256", "--cb-num-blocks=64", "--cb-max-batch-tokens=1024"
 _LOCAL = {**os.environ, **LOCAL_ONLY, "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
 
 
@@ -124,6 +126,6 @@ def diglot_transformers(model: str) -> Iterator[Contender]:
 @contextmanager
 def transformers_serve(model: str, *, batching: bool) -> Iterator[Contender]:
     command = [str(Path(sys.executable).with_name("transformers")), "serve", model]
-    mode = "--continuous-batching" if batching else "--no-continuous-batching"
-    with _running([*command, "--dtype=float32", mode], _LOCAL) as server:
+    mode = ["--continuous-batching", *_SMALL_CACHE] if batching else []
+    with _running([*command, "--dtype=float32", *mode], _LOCAL) as server:
         yield Contender(*server, model, plain_request)
