@@ -1,12 +1,14 @@
 # Each target installs what it needs, into an environment under .envs/.
 PYTHON ?= python3
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 SERVE := .envs/serve
 TEST := .envs/test
+GPU := .envs/gpu
 OLD_CLIENTS := .envs/old-clients
 BIN := $(TEST)/bin
 PYTEST := $(BIN)/python -m pytest
 
-.PHONY: serve test test-fast test-clients test-browser test-fuzz lint check-wheel bench soak proto
+.PHONY: serve test test-fast test-clients test-browser test-fuzz lint check-wheel bench soak check-gpu proto
 
 serve: $(SERVE)/.installed  ## Serve the default model; ARGS="MODEL --port 8080" changes that
 	$(SERVE)/bin/diglot serve $(ARGS)
@@ -30,8 +32,12 @@ test-fuzz: $(TEST)/.fuzz  ## Generated requests over HTTP and gRPC, and upstream
 bench: $(TEST)/.bench  ## Diglot against its peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
-soak: $(TEST)/.bench  ## 100,000 mixed requests, watching slots and memory
+soak: $(TEST)/.installed  ## 100,000 mixed requests, watching slots and memory
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+check-gpu: $(GPU)/.installed  ## The conformance suite and the benchmark, on a GPU and MODEL
+	DIGLOT_TEST_MODEL=$(MODEL) $(GPU)/bin/python -m pytest tests/gpu
+	$(GPU)/bin/python -m benchmarks --gpu --model $(MODEL) --suites vllm remote $(ARGS)
 
 check-wheel:  ## The built wheel, installed outside the checkout on the newest dependencies
 	PYTHON=$(PYTHON) scripts/check-wheel.sh
@@ -66,6 +72,11 @@ $(TEST)/.installed: pyproject.toml requirements/test.txt
 $(TEST)/.clients $(TEST)/.browser $(TEST)/.fuzz $(TEST)/.bench: $(TEST)/.%: \
 		requirements/%.txt $(TEST)/.installed
 	$(BIN)/pip install -c requirements/test.txt -r $<
+	touch $@
+
+$(GPU)/.installed: pyproject.toml requirements/bench.txt
+	$(PYTHON) -m venv $(GPU)
+	$(GPU)/bin/pip install -e ".[vllm]" -r requirements/bench.txt hypothesis pytest-asyncio
 	touch $@
 
 $(OLD_CLIENTS)/.installed: requirements/old-clients.txt

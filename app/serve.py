@@ -62,12 +62,18 @@ async def _serve(settings: Settings, translation: Translation) -> int:
             asyncio.get_running_loop().add_signal_handler(
                 number, lambda: servers.hurry() if stop.is_set() else stop.set()
             )
-        gc.freeze()  # What is loaded by now stays, so collections need not walk it again.
+        _collect_less()
         await servers.run(stop)
         return 0 if stop.is_set() else 1
     finally:
         gc.unfreeze()  # Or native libraries report their objects as leaks at exit.
         await engine.close()
+
+
+def _collect_less() -> None:
+    gc.freeze()  # What is loaded by now stays, so collections need not walk it again.
+    # One step's tokens outnumber the default of 700 objects, and are freed without a collection.
+    gc.set_threshold(20_000)
 
 
 class Servers:

@@ -33,7 +33,7 @@ class EventStream(EventSourceResponse):
         reply: Reply,
         headers: Mapping[str, str],
     ) -> None:
-        super().__init__(generation, headers=headers)  # type: ignore[arg-type]
+        super().__init__(generation, headers=headers)
         self._exchange = exchange
         self._generation = generation
         self._reply = reply

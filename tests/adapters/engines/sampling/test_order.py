@@ -219,8 +219,9 @@ def test_a_step_runs_only_on_the_rows_that_use_it():
     assert sorted_rows == [1]
 
 
-def test_a_full_chunk_fits_the_scratch_size():
-    vocab_size, width, count = 4000, 4000, 8
+@pytest.mark.parametrize(("vocab_size", "width"), [(8000, 10), (100, 8000), (4000, 4000)])
+def test_a_full_chunk_fits_the_scratch_size(vocab_size, width):
+    count = 8
     sampling = RowSampling(replace(EVERY_STEP_ON_DEVICE, watermark_key=1), vocab_size, "cpu")
     rows = [sampling] * (count - 1) + [RowSampling(Sampling(), vocab_size, "cpu")]
     history = History.from_host([([1] * width, [])] * count, "cpu")
