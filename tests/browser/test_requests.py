@@ -106,9 +106,10 @@ def test_a_body_that_cannot_be_loaded_says_why(playground, text, words):
     "body",
     [
         {"prompt": NASTY + "\0\r\n", **SAMPLING},
-        {"messages": HI, "tools": [TOOL], **SAMPLING, **RARE},
+        {"prompt": "Hi", "temperature": 0, "stop": "\n", "grammar": {"type": "json", "value": {}}},
+        {"messages": HI, "tools": [TOOL], "tool_choice": "none", **SAMPLING, **RARE},
     ],
-    ids=["completion", "chat"],
+    ids=["completion", "greedy", "chat"],
 )
 def test_each_snippet_makes_the_same_job_and_text(playground, scripted, body):
     scripted.engine.say("Some text\n\nand more")
@@ -155,6 +156,17 @@ def test_a_damaged_link_says_so(visit, scripted, draft):
     expect(playground.error).to_contain_text("damaged")
     playground.generate("Hi")
     assert playground.text()
+
+
+def test_copying_works_where_plain_http_hides_the_clipboard(playground):
+    expected = playground.snippet("requests")
+    page = playground.page
+    page.evaluate("navigator.clipboard.writeText('')")
+    page.evaluate("() => { navigator.clipboard.writeText = undefined }")
+    playground.press("Copy as…")
+    playground.press("Copy")
+    expect(page.locator("#copy-snippet")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == expected
 
 
 def test_the_key_is_asked_for_and_never_copied(visit):

@@ -5,8 +5,9 @@ import math
 import pytest
 from playwright.sync_api import expect
 
+from tests.app.pipeline.chat import templates
 from tests.support.scripted import SMOL_END, text_model
-from tests.support.server import wait_until
+from tests.support.server import HI, scripted_server, wait_until
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script><b>&amp;</b>'
 
@@ -139,6 +140,24 @@ def test_a_reply_joins_the_chat(playground, scripted):
     playground.press("Add to the chat")
     expect(playground.message(2)).to_have_value("Hello there")
     expect(playground.message(3)).to_be_focused()
+
+
+def test_reasoning_and_calls_are_set_apart_and_a_call_awaits_its_result(visit):
+    call = '<tool_call>\n{"name": "ring", "arguments": {"loud": true}}\n</tool_call>'
+    with scripted_server(model=text_model(chat_template=templates.THINKING)) as server:
+        server.engine.say(f"<think>\nYes, maybe\n</think>\n\nYes\n{call}")
+        playground = visit(server)
+        playground.load({"messages": HI, "tools": [{"function": {"name": "ring"}}]})
+        playground.generate()
+        assert playground.text() == playground.copied("Copy text")
+        assert playground.text().strip() == "Yes"
+        set_apart = "".join(playground.page.locator(".aside").all_text_contents())
+        assert "Yes, maybe" in set_apart and "loud" in set_apart
+        playground.press("Add to the chat")
+        playground.message(3).fill("It rang")
+        playground.generate()
+        prompt = text_model().tokenizer.decode(server.engine.jobs[-1].prompt_ids)
+        assert '"loud": true' in prompt and "It rang" in prompt
 
 
 def test_stop_ends_the_run_on_the_server_and_keeps_the_text(playground, scripted):
