@@ -231,7 +231,7 @@ class EngineConformance:
         bias = shares_of(judge, colours, [0.6, 0.4])
         sampling = replace(GREEDY, logit_bias=bias, presence_penalty=-2, frequency_penalty=2)
         swapped = replace(sampling, presence_penalty=2, frequency_penalty=-2)
-        ids = (await run(engine, colours, 8, sampling)).ids
+        ids = (await run(engine, colours, 12, sampling)).ids
         assert ids == best_ids(judge, colours, ids, sampling)
         assert ids != best_ids(judge, colours, ids, swapped)
 
