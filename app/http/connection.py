@@ -1,22 +1,30 @@
 """One HTTP connection: uvicorn's, with what it lacks for clients that stall, flood or upgrade."""
 
 import asyncio
+from typing import Any
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from diglot.app.http.outbox import DeferringTransport, Outbox
 
 _MAX_HEAD_BYTES = 64 * 1024
 
 
 def connection_class(send_timeout: float) -> type["Connection"]:
-    return type("Connection", (Connection,), {"send_timeout": send_timeout})
+    return type("Connection", (Connection,), {"send_timeout": send_timeout, "outbox": Outbox()})
 
 
 class Connection(HttpToolsProtocol):
     send_timeout: float
+    outbox: Outbox
     _stall_timer: asyncio.TimerHandle | None = None
     _head_bytes: int | None = None
     """How much of the current request's head has arrived; None outside one."""
+
+    def connection_made(self, transport: Any) -> None:
+        deferring: Any = DeferringTransport(transport, self.outbox)
+        super().connection_made(deferring)
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
