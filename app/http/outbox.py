@@ -13,25 +13,25 @@ class Outbox:
     """What the connections of one server have yet to write."""
 
     def __init__(self) -> None:
-        self._unsent: dict[asyncio.Transport, bytes] = {}
+        self._unsent: dict[asyncio.Transport, list[bytes]] = {}
 
     def add(self, transport: asyncio.Transport, data: bytes) -> None:
         if not self._unsent:
             asyncio.get_running_loop().call_soon(self._flush_all)
-        self._unsent[transport] = self._unsent.get(transport, b"") + data
+        self._unsent.setdefault(transport, []).append(data)
 
     def flush(self, transport: asyncio.Transport) -> None:
-        if (data := self._unsent.pop(transport, None)) and not transport.is_closing():
-            transport.write(data)
+        if (parts := self._unsent.pop(transport, None)) and not transport.is_closing():
+            transport.write(b"".join(parts))
 
     def _flush_all(self) -> None:
-        unsent, self._unsent = self._unsent, {}
-        for transport, data in unsent.items():
-            if not transport.is_closing():
-                transport.write(data)
+        for transport in list(self._unsent):
+            self.flush(transport)
 
 
 class DeferringTransport:
+    """A transport whose writes go by way of the outbox."""
+
     def __init__(self, transport: asyncio.Transport, outbox: Outbox) -> None:
         self._transport = transport
         self._outbox = outbox

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from sse_starlette import EventSourceResponse, ServerSentEvent
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from diglot.adapters.dialects.shared.call import Reply
 from diglot.adapters.dialects.shared.encoding import event
@@ -22,8 +22,9 @@ async def close_if_client_leaves(receive: Receive, generation: Generation) -> No
 
 
 class EventStream(EventSourceResponse):
-    """sse-starlette's headers and pings with a leaner loop: its own costs four tasks a stream
-    and a cancel scope a token. Stalled readers are `Connection`'s job, and shutdown `drain`'s.
+    """sse-starlette's headers and pings, without its four tasks a stream and cancel scope a token.
+
+    `Connection` drops a reader that stalls, and `Pipeline.drain` ends streams at shutdown.
     """
 
     def __init__(
@@ -42,7 +43,8 @@ class EventStream(EventSourceResponse):
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         attendant = asyncio.create_task(self._attend(receive, send))
         try:
-            ending = await self._send_deltas(send)
+            await self._generation.stream_to(partial(self._write, send))
+            ending = self._reply.end(self._generation.usage)
         except Exception as error:
             ending = event(self._exchange.error_payload(error)[1])
         finally:
@@ -50,24 +52,15 @@ class EventStream(EventSourceResponse):
         self._generation.close()  # The slots are free by the time that the client can ask again.
         await send({"type": "http.response.body", "body": ending})
 
-    async def _send_deltas(self, send: Send) -> bytes:
-        """Gives back the last of them with the closing events, so that they share one write."""
-        generation = self._generation
-        scores_prompt = generation.plan.request.score_prompt
-        while True:
-            ready = await anext(generation)
-            if scores_prompt and any(delta.opening for delta in ready):
-                off_loop = self._exchange.gateway.pipeline.off_loop
-                chunk = await off_loop(generation.logprob_entries, partial(self._render, ready))
-            else:
-                chunk = self._render(ready)
-            if generation.is_read:
-                return chunk + self._reply.end(generation.usage)
-            if chunk:
-                await send(_more(chunk))
-
-    def _render(self, deltas: list[Delta]) -> bytes:
-        return b"".join(map(self._reply.events, deltas))
+    async def _write(self, send: Send, delta: Delta) -> None:
+        if delta.opening and delta.opening.tokens:  # A scored prompt can be long.
+            off_loop = self._exchange.gateway.pipeline.off_loop
+            size = self._generation.logprob_entries
+            events = await off_loop(size, lambda: self._reply.events(delta))
+        else:
+            events = self._reply.events(delta)
+        if events:
+            await send({"type": "http.response.body", "body": events, "more_body": True})
 
     async def _attend(self, receive: Receive, send: Send) -> None:
         while True:
@@ -75,8 +68,4 @@ class EventStream(EventSourceResponse):
                 async with asyncio.timeout(self.ping_interval):
                     return await close_if_client_leaves(receive, self._generation)
             except TimeoutError:
-                await send(_more(_PING))
-
-
-def _more(body: bytes) -> Message:
-    return {"type": "http.response.body", "body": body, "more_body": True}
+                await send({"type": "http.response.body", "body": _PING, "more_body": True})

@@ -2,10 +2,11 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import TypeAlias
 
 from diglot.app.pipeline.diagnosis import diagnose_empty_output
 from diglot.app.pipeline.fold import fold
@@ -17,6 +18,8 @@ from diglot.app.pipeline.vocabulary import Vocabulary
 from diglot.schemas.engine import Engine, Job, Score
 from diglot.schemas.errors import GenerationFailed
 from diglot.schemas.events import Delta, Finish, FinishReason, Opening, Usage
+
+Emit: TypeAlias = Callable[[Delta], Awaitable[None]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +36,7 @@ class Context:
 class Family:
     """Does shared work once: one run scores the prompt, and a greedy run stands for all `n`."""
 
-    def __init__(
-        self, context: Context, prompt_index: int, usage: Usage, emit: Callable[[Delta], None]
-    ) -> None:
+    def __init__(self, context: Context, prompt_index: int, usage: Usage, emit: Emit) -> None:
         self._context = context
         self._usage = usage
         self._emit = emit
@@ -47,6 +48,9 @@ class Family:
         self.run_count = request.best_of if runs_differ else 1
         self._is_ranked = self.run_count > request.n
         self._copies = 1 if runs_differ else request.n
+        self._deliver: Emit = (
+            self._rank if self._is_ranked else self._repeat if self._copies > 1 else emit
+        )
         self._candidates: list[Delta] = []
         self._unfinished = self.run_count
         self._opening = Opening(self._part.prompt.echo, ()) if self._part.prompt.echo else None
@@ -71,7 +75,7 @@ class Family:
                     delta.opening, is_first = await self._open(step.prompt_scores), False
                 if delta.finish and transcript.is_empty:
                     self._note_empty(delta, delta.finish)
-                self._deliver(delta)
+                await self._deliver(delta)
                 if delta.finish:
                     return
         raise GenerationFailed("the engine ended the output without finishing it")
@@ -83,7 +87,7 @@ class Family:
                 async for step in steps:
                     scores = scores or step.prompt_scores
         finish = Finish(FinishReason.LENGTH, seed, len(self._part.prompt.ids), 0)
-        self._deliver(Delta(self._first_index, "", (), await self._open(scores), finish))
+        await self._deliver(Delta(self._first_index, "", (), await self._open(scores), finish))
 
     def _job(self, place: int, seed: int | None) -> Job:
         request, prompt = self._request, self._part.prompt
@@ -118,24 +122,21 @@ class Family:
         if delta.tokens and (notice := diagnose_empty_output(finish.reason, delta.tokens[-1])):
             self._context.plan.notices.append(notice)
 
-    def _deliver(self, delta: Delta) -> None:
-        if self._is_ranked:
-            self._candidates.append(delta)
-            self._unfinished -= delta.finish is not None
-            if not self._unfinished:
-                self._deliver_best()
-            return
-        self._emit(delta)
-        for copy in range(1, self._copies):
-            self._emit(replace(delta, index=delta.index + copy))
+    async def _repeat(self, delta: Delta) -> None:
+        for copy in range(self._copies):
+            await self._emit(replace(delta, index=delta.index + copy))
 
-    def _deliver_best(self) -> None:
+    async def _rank(self, delta: Delta) -> None:
+        self._candidates.append(delta)
+        self._unfinished -= delta.finish is not None
+        if self._unfinished:
+            return
         ranked = sorted(fold(self._candidates), key=_mean_logprob, reverse=True)
         if finish := ranked[0].finish:
             finish.discarded = ranked[self._request.n :]
         for place, choice in enumerate(ranked[: self._request.n]):
             choice.index = self._first_index + place
-            self._emit(choice)
+            await self._emit(choice)
 
 
 def _mean_logprob(choice: Delta) -> float:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from diglot.app.pipeline.family import Context, Family
+from diglot.app.pipeline.family import Context, Emit, Family
 from diglot.app.pipeline.fold import fold
 from diglot.schemas.errors import ClientLeft, DiglotError, GenerationFailed
 from diglot.schemas.events import Delta, Usage
@@ -33,6 +33,7 @@ class Generation:
         self.finished_at: float | None = None
         self._on_close = on_close
         self._ready: list[Delta] = []
+        self._write: Emit | None = None
         self._unfinished = len(plan.prompts) * plan.request.n
         self._waiter: asyncio.Future[None] | None = None
         self._loop = asyncio.get_running_loop()
@@ -54,11 +55,6 @@ class Generation:
             scored += self.usage.prompt_tokens * request.best_of
         return 0 if request.logprobs is None else scored * (request.logprobs + 1)
 
-    @property
-    def is_read(self) -> bool:
-        """Whether the last delta has been taken."""
-        return not self._unfinished and not self._ready
-
     def __aiter__(self) -> "Generation":
         return self
 
@@ -71,6 +67,17 @@ class Generation:
             await self._change()
         ready, self._ready = self._ready, []
         return ready
+
+    async def stream_to(self, write: Emit) -> None:
+        """As iterating, but each run calls `write` itself, which spares waking a task a token."""
+        while self._ready:
+            ready, self._ready = self._ready, []
+            for delta in ready:
+                await write(delta)
+        self._write = write
+        async for ready in self:  # A choice's last delta, or an error, still comes this way.
+            for delta in ready:
+                await write(delta)
 
     async def choices(self) -> list[Delta]:
         """The whole answer."""
@@ -108,9 +115,12 @@ class Generation:
             logger.exception("a run failed")
             self.abort(GenerationFailed("an internal error; the server's log has the details"))
 
-    def _emit(self, delta: Delta) -> None:
+    async def _emit(self, delta: Delta) -> None:
         if self.first_output_at is None:
             self.first_output_at = time.monotonic()
+        if self._write and not delta.finish:
+            await self._write(delta)
+            return
         self._ready.append(delta)
         if delta.finish:
             self._unfinished -= 1
