@@ -1,5 +1,6 @@
 """Signals and a dying engine, with the `diglot` command on the official vLLM wheel."""
 
+import re
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -67,7 +68,7 @@ def test_sigterm_drains_a_second_one_cuts_that_short_and_no_child_stays(server):
     assert server.process.wait(120) == 0
     assert server.children
     wait_until(lambda: all(map(is_gone, server.children)))
-    assert "Traceback" not in server.log().partition("is ready at")[2]
+    assert not re.findall(r"^ERROR (?:diglot|uvicorn):.*", server.log(), re.MULTILINE)
 
 
 def test_a_killed_engine_ends_streams_in_errors_and_the_process_with_status_1(server):
