@@ -49,8 +49,8 @@ class WeightlessExecutor(Executor):
         pass
 
     def shutdown(self):
-        # The core calls this next, and it raises where there is no accelerator.
-        torch.accelerator.empty_cache = lambda: None
+        # The core calls these next, and they raise where there is no accelerator.
+        torch.accelerator.empty_cache = torch.accelerator.empty_host_cache = lambda: None
 
     def collective_rpc(self, method, timeout=None, args=(), kwargs=None, non_block=False):
         return _deliver([RPC_ANSWERS.get(method)], non_block)

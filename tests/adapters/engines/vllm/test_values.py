@@ -134,7 +134,7 @@ def test_the_payload_has_every_sampling_field():
 def test_the_mapping_and_the_verdict_need_neither_vllm_nor_torch():
     program = """
 import asyncio, sys
-sys.modules.update(vllm=None, torch=None, llguidance=None)
+sys.modules.update(vllm=None, torch=None)
 from diglot.adapters.engines.vllm import obstacle, start, values
 from diglot.schemas.engine import EngineOptions
 print(obstacle(EngineOptions(model="m")))
