@@ -14,7 +14,7 @@ from tests.docs.pages import quoted, rows_under, text_of
 from tests.support.server import scripted_server
 
 PAGE = text_of("docs/api.md")
-PARTS_OF_PAGES = {"GET /playground/{name}", "GET /docs/oauth2-redirect"}
+PARTS_OF_PAGES = {"GET /playground/{name}"}
 
 
 @pytest.fixture(scope="module")

@@ -6,26 +6,28 @@ import sys
 
 import pytest
 
-from tests.docs.pages import text_of
+from tests.docs.pages import PAGES
 
 pytestmark = pytest.mark.engine
 
-PAGES = ("README.md", "docs/chat.md", "docs/probabilities.md", "docs/sampling.md")
-URL = "http://127.0.0.1:8000"
+URL, GRPC_ADDRESS = "http://127.0.0.1:8000", "127.0.0.1:50051"
 BLOCK = re.compile(r"^```(python|sh)\n([^`]*?)^```\n(?:\n```text\n([^`]*?)^```)?", re.M)
 INTERPRETERS = {"python": sys.executable, "sh": "sh"}
 
 EXAMPLES = [
-    pytest.param(*block, id=f"{page} {place}")
+    pytest.param(language, code, printed, id=f"{page.name} {place}")
     for page in PAGES
-    for place, block in enumerate(BLOCK.findall(text_of(page)))
-    if URL in block[1]
+    for place, (language, code, printed) in enumerate(BLOCK.findall(page.read_text()))
+    if language == "python" or code.startswith(f"curl {URL}")
 ]
 
 
 @pytest.mark.parametrize(("language", "code", "printed"), EXAMPLES)
 def test_example(transformers_server, language, code, printed):
-    command = [INTERPRETERS[language], "-c", code.replace(URL, transformers_server.url)]
+    ours = code.replace(URL, transformers_server.url)
+    ours = ours.replace(GRPC_ADDRESS, transformers_server.grpc_address)
+    assert ours != code
+    command = [INTERPRETERS[language], "-c", ours.replace("curl ", "curl --fail ")]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     assert result.stdout

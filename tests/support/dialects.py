@@ -5,9 +5,8 @@ Fields have the names of the gRPC message. What the dialects default differently
 
 from dataclasses import dataclass, field
 
-import grpc
-
 from diglot.schemas.grpc import completion_pb2 as pb
+from tests.support.grpc import GrpcClient
 
 DIALECTS = ("hf", "openai", "grpc")
 
@@ -89,13 +88,8 @@ def _openai_choice(given):
 
 
 def _ask_grpc(client, prompt, fields):
-    with grpc.insecure_channel(client.grpc_address, [("grpc.enable_http_proxy", 0)]) as channel:
-        complete = channel.unary_unary(
-            "/completion.CompletionService/Complete",
-            pb.CompletionRequest.SerializeToString,
-            pb.CompletionResponse.FromString,
-        )
-        response = complete(grpc_message(prompt, **fields), timeout=120)
+    with GrpcClient(client.grpc_address) as stub:
+        response = stub.unary(grpc_message(prompt, **fields), timeout=120)
     return [_grpc_choice(choice) for choice in response.choices]
 
 
