@@ -1,11 +1,14 @@
 """The bodies of OpenAI's completions and chat routes, with what TGI and vLLM add to them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from diglot.schemas.wire.fields import GenerationFields
-from diglot.schemas.wire.values import Prompts, WireModel
+from diglot.schemas.wire.values import FAIL_FAST, JsonObject, Prompts, WireModel
+
+# A prompt may repeat a call's name before each of its results.
+_FunctionName: TypeAlias = Annotated[str, Field(max_length=256)]
 
 
 class StreamOptions(WireModel):
@@ -45,8 +48,8 @@ def _joined(content: Any) -> Any:
 
 
 class CalledFunction(WireModel):
-    name: str
-    arguments: str | dict[str, Any] | None = None
+    name: _FunctionName
+    arguments: JsonObject | str | None = None
     description: str | None = None
     parsed_arguments: Any = None
     """The OpenAI SDK adds this to the replies that it parses, and users send those back."""
@@ -67,15 +70,15 @@ class ChatMessage(WireModel):
     name: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
-    tool_calls: list[CalledTool] | None = None
+    tool_calls: Annotated[list[CalledTool], FAIL_FAST] | None = None
     tool_call_id: str | int | None = None
 
 
 class Function(WireModel):
-    name: Annotated[str, Field(min_length=1)]
+    name: Annotated[_FunctionName, Field(min_length=1)]
     description: str | None = None
-    parameters: dict[str, Any] | None = None
-    arguments: dict[str, Any] | None = None
+    parameters: JsonObject | None = None
+    arguments: JsonObject | None = None
     """TGI's name for `parameters`."""
     strict: bool | None = None
 
@@ -92,11 +95,11 @@ class ChatBody(OpenAIFields):
         }
     )
 
-    messages: Annotated[list[ChatMessage], Field(min_length=1)]
-    tools: list[FunctionTool] | None = None
+    messages: Annotated[list[ChatMessage], FAIL_FAST, Field(min_length=1)]
+    tools: Annotated[list[FunctionTool], FAIL_FAST] | None = None
     tool_choice: str | FunctionTool | None = None
     parallel_tool_calls: bool | None = None
     tool_prompt: str | None = None
-    chat_template_kwargs: dict[str, Any] | None = None
+    chat_template_kwargs: JsonObject | None = None
     continue_final_message: bool | None = None
     add_generation_prompt: bool | None = None

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from diglot.schemas.wire.values import NUMERIC, TokenId, WireModel
+from diglot.schemas.wire.values import NUMERIC, TokenIds, WireModel
 
 
 class TokenizeBody(WireModel):
@@ -17,7 +17,7 @@ class TokenizeBody(WireModel):
 
 
 class DetokenizeBody(WireModel):
-    tokens: list[TokenId]
+    tokens: TokenIds
     model: str | None = None
 
 
@@ -25,5 +25,5 @@ class DetectBody(WireModel):
     """Generated text without its prompt, or better its ids, which need no tokenising again."""
 
     text: str | None = None
-    tokens: list[TokenId] | None = None
+    tokens: TokenIds | None = None
     z_threshold: Annotated[float, NUMERIC] | None = Field(None, description="3 if unset.")

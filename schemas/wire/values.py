@@ -1,8 +1,17 @@
 """The kinds of value that bodies hold, as leniently as they can be read without guessing."""
 
+import json
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    PlainValidator,
+)
 
 
 class WireModel(BaseModel):
@@ -14,6 +23,15 @@ class WireModel(BaseModel):
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number, not true or false")
+    return value
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no infinity, yet 1e999 is read as one."""
+    try:
+        json.dumps(value, allow_nan=False)
+    except ValueError:
+        raise ValueError("holds a number that is too large to be finite") from None
     return value
 
 
@@ -43,21 +61,26 @@ def _prompts(value: Any) -> Any:
 
 
 NUMERIC = BeforeValidator(_not_boolean)
+# A report on each of a million bad items takes gigabytes. Pydantic 2.12's `FailFast` lacks dicts.
+FAIL_FAST = GetPydanticSchema(lambda source, handler: {**handler(source), "fail_fast": True})
 
 Count: TypeAlias = Annotated[int, Field(ge=0, lt=2**31), NUMERIC]
 PositiveCount: TypeAlias = Annotated[int, Field(ge=1, lt=2**31), NUMERIC]
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1), NUMERIC]
 Penalty: TypeAlias = Annotated[float, Field(ge=-2, le=2), NUMERIC]
 TokenId: TypeAlias = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
+TokenIds: TypeAlias = Annotated[list[TokenId], FAIL_FAST]
+JsonObject: TypeAlias = Annotated[dict[str, Any], AfterValidator(_finite)]
 
 _Stop: TypeAlias = Annotated[str, Field(min_length=1)]
 Stops: TypeAlias = Annotated[
-    list[_Stop], BeforeValidator(_listed, json_schema_input_type=_Stop | list[_Stop])
+    list[_Stop], FAIL_FAST, BeforeValidator(_listed, json_schema_input_type=_Stop | list[_Stop])
 ]
 
 _Bias: TypeAlias = Annotated[float, Field(ge=-100, le=100), NUMERIC]
 Biases: TypeAlias = Annotated[
     dict[Annotated[int, Field(ge=0)], _Bias],
+    FAIL_FAST,
     BeforeValidator(_keyed_by_id, json_schema_input_type=dict[str, _Bias] | list[_Bias]),
 ]
 

@@ -78,7 +78,7 @@ def _decide_details(draft: Draft, parameters: Parameters, stream: bool) -> bool:
     if details or stream:
         draft.default("logprobs", 0, "`details` and stream events give each token's logprob")
     else:
-        draft.values.pop("logprobs", None)
+        draft.withdraw("logprobs")
     if stream and parameters.echo:  # Events have no place for the prompt's logprobs.
         draft.derive("echo", False, "in a stream it is the same as `return_full_text`")
         draft.derive("return_full_text", True, "`echo` asks for the prompt")

@@ -36,6 +36,9 @@ def _message(message: ChatMessage, place: int) -> Message:
     if message.content is None and message.role != "assistant":
         name = f"messages[{place}].content"
         raise InvalidRequest(f"`{name}` is required", name)
+    if message.tool_calls and message.role != "assistant":
+        name = f"messages[{place}].tool_calls"
+        raise InvalidRequest(f"`{name}` belongs in an assistant's message", name)
     return Message(
         role="system" if message.role == "developer" else message.role,
         content=message.content or "",

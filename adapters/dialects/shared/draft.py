@@ -20,8 +20,6 @@ _ORDER = {name: place for place, name in enumerate(FIELD_OF)}
 _NATURAL: dict[str, Callable[[Any], Any]] = {
     "stop": tuple,
     "top_k": lambda k: max(k, 0),
-    "suffix": lambda suffix: suffix or None,
-    "adapter_id": lambda name: name or None,
     "logit_bias": lambda biases: {token_id: bias for token_id, bias in biases.items() if bias},
 }
 
@@ -40,7 +38,7 @@ class Draft:
             if isinstance(value, OutputFormat):
                 value = read_constraint(value, name, site.max_nesting)
             is_switch = name == "logprobs" and isinstance(value, bool)
-            if value is not None and value != [] and not is_switch:
+            if value not in (None, "", []) and not is_switch:
                 self.give(FIELD_OF[name], value, name)
         if isinstance(fields.logprobs, bool):
             self._switch_logprobs(fields.logprobs)
@@ -72,6 +70,11 @@ class Draft:
         if field not in self.values or self.values[field] != value:
             self._set(field, value, Source("derived", why))
 
+    def withdraw(self, field: str) -> Any:
+        """Unset a field, and return the value that it had."""
+        self._sources.pop(field, None)
+        return self.values.pop(field, None)
+
     def refuse(self, field: str, reason: str) -> InvalidRequest:
         name = self.spellings.get(field, field)
         return InvalidRequest(f"`{name}` {reason}", name)
@@ -98,8 +101,8 @@ class Draft:
         values = self.values
         if "best_of" not in values:
             self.derive("best_of", values.get("n", 1), "equals `n` unless given")
-        if stream and values["best_of"] > values.get("n", 1):
-            raise self.refuse("best_of", "!= 1 is not supported when streaming tokens")
+        if stream and values["best_of"] > (n := values.get("n", 1)):
+            raise self.refuse("best_of", f"!= {n} is not supported when streaming tokens")
         if values.get("echo") and values.get("logprobs") is not None:
             self.derive("score_prompt", True, "`echo` with logprobs scores the prompt")
         request = CompletionRequest(**values)
@@ -116,10 +119,8 @@ class Draft:
         """Chat's `logprobs` is a switch, with the count under another name."""
         if is_on and "logprobs" not in self.values:
             self.give("logprobs", 0, "logprobs")
-        elif not is_on and self.values.pop("logprobs", 0):
+        elif not is_on and self.withdraw("logprobs"):
             raise self.refuse("logprobs", "needs `logprobs` to be true")
-        elif not is_on:
-            self._sources.pop("logprobs", None)
 
     def _set(self, field: str, value: Any, source: Source) -> None:
         self.values[field] = value

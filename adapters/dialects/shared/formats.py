@@ -13,6 +13,8 @@ _ANY_OBJECT = {"type": "object"}
 
 def read_constraint(form: OutputFormat, name: str, max_nesting: int) -> Constraint | None:
     given = form.value if form.json_schema is None else form.json_schema
+    if form.value not in (None, given):
+        raise InvalidRequest(f"`{name}` has both `value` and `json_schema`. Send only one", name)
     if form.type == "text":
         if given is not None:
             raise InvalidRequest(f"`{name}` of type text takes no schema or value", name)
@@ -25,16 +27,24 @@ def read_constraint(form: OutputFormat, name: str, max_nesting: int) -> Constrai
         given = _ANY_OBJECT
     if isinstance(given, str):
         given = read_json(given.encode(), max_nesting, within=name)
-    schema = _unwrap(given) if form.type == "json_schema" else given
+    return Constraint("json", _schema_text(_unwrap(given), name))
+
+
+def _unwrap(given: Any) -> Any:
+    """OpenAI's {name, schema}, under any type: taken for a schema, it would allow everything."""
+    is_wrapped = isinstance(given, dict) and (
+        "schema" in given or ("name" in given and "type" not in given)
+    )
+    return given.get("schema") if is_wrapped else given
+
+
+def _schema_text(schema: Any, name: str) -> str:
     if not isinstance(schema, dict):
         raise InvalidRequest(
             f"`{name}` needs a JSON schema, as `value` or as `json_schema.schema`", name
         )
-    return Constraint("json", json.dumps(schema, ensure_ascii=False, separators=(",", ":")))
-
-
-def _unwrap(given: Any) -> Any:
-    """The schema comes inside {name, schema}, though people also send it bare."""
-    if isinstance(given, dict) and ("schema" in given or "name" in given):
-        return given.get("schema")
-    return given
+    try:
+        return json.dumps(schema, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    except ValueError as error:
+        message = f"`{name}` holds a number that is too large to be finite"
+        raise InvalidRequest(message, name) from error

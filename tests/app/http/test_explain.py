@@ -56,6 +56,12 @@ def test_every_field_has_a_value_and_a_source(server):
     assert "`top_p`" in answer["sources"]["do_sample"]["why"]
 
 
+def test_a_value_that_means_unset_is_not_called_given(server):
+    answer = explain(server, {"inputs": "Hi", "parameters": {"top_n_tokens": 0}})
+    assert answer["request"]["logprobs"] is None
+    assert answer["sources"]["logprobs"]["source"] == "default"
+
+
 def test_a_value_that_greedy_decoding_resets_is_derived(server):
     answer = explain(server, {"prompt": "Hi", "temperature": 0, "top_k": 5})
     assert (answer["request"]["top_k"], answer["sources"]["top_k"]["source"]) == (0, "derived")

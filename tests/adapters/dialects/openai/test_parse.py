@@ -10,7 +10,10 @@ SITE = Site(names=("m",))
 USER = {"role": "user", "content": "Hi"}
 ASSISTANT = {"role": "assistant", "content": "Well,"}
 F = {"type": "function", "function": {"name": "f"}}
+LONG = {"function": {"name": "f" * 257}}
+CALLS = {"role": "assistant", "tool_calls": [F]}
 SCHEMA = {"type": "integer"}
+HUGE = {"maximum": 1e999}
 
 
 def chat(*messages, **fields):
@@ -33,6 +36,17 @@ def test_nulls_everywhere_are_the_same_as_nothing():
 
 def test_presence_penalty_is_not_a_repetition_penalty_as_on_tgi():
     assert chat(presence_penalty=0).request == chat().request
+
+
+def test_an_empty_adapter_id_leaves_the_choice_to_model():
+    body = {"prompt": "Hi", "model": "poet", "adapter_id": ""}
+    call, _ = parse_completion(body, Site(names=("m",), adapters=("poet",)))
+    assert call.request.adapter_id == "poet"
+
+
+def test_a_stream_is_told_which_best_of_would_pass():
+    with pytest.raises(InvalidRequest, match="`best_of` != 2"):
+        chat(n=2, best_of=3, stream=True)
 
 
 def test_messages_take_every_clients_form():
@@ -64,7 +78,10 @@ def test_a_tool_is_chosen_as_on_openai_or_by_its_bare_name(choice, meaning):
     [
         {"type": "json_schema", "json_schema": {"name": "n", "schema": SCHEMA, "strict": True}},
         {"type": "json_schema", "value": {"schema": SCHEMA}},
+        {"type": "json_schema", "json_schema": SCHEMA},
         {"type": "json_object", "value": SCHEMA},
+        {"type": "json_object", "json_schema": {"name": "n", "schema": SCHEMA}},
+        {"type": "json", "value": {"schema": SCHEMA}},
         {"type": "json", "value": '{"type": "integer"}'},
     ],
 )
@@ -95,6 +112,19 @@ def test_a_final_assistant_message_is_continued_unless_told(fields, continues, o
         ({"messages": []}, "messages"),
         ({"messages": [{"role": "robot", "content": "Hi"}]}, "messages[0].role"),
         ({"messages": [USER | {"content": [{"type": "image_url"}]}]}, "messages[0].content"),
+        ({"messages": [USER | {"tool_calls": [F]}]}, "messages[0].tool_calls"),
+        ({"messages": [USER, CALLS], "continue_final_message": True}, "continue_final_message"),
+        ({"messages": [CALLS | {"tool_calls": [LONG]}]}, "messages[0].tool_calls[0].function.name"),
+        ({"tools": [LONG]}, "tools[0].function.name"),
+        (
+            {"tools": [{"function": {"name": "f", "parameters": HUGE}}]},
+            "tools[0].function.parameters",
+        ),
+        ({"chat_template_kwargs": HUGE}, "chat_template_kwargs"),
+        ({"grammar": {"type": "json", "value": HUGE}}, "grammar"),
+        ({"grammar": {"type": "json", "value": '{"maximum": 1e999}'}}, "grammar"),
+        ({"grammar": {"type": "json", "value": {"name": "n", "shema": SCHEMA}}}, "grammar"),
+        ({"grammar": {"type": "json", "value": {}, "json_schema": SCHEMA}}, "grammar"),
         ({"echo": True}, "echo"),
         ({"suffix": "x"}, "suffix"),
         ({"return_full_text": True}, "return_full_text"),

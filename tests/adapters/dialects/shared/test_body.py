@@ -8,6 +8,7 @@ from diglot.adapters.dialects.shared.body import read_json, validate
 from diglot.schemas.errors import InvalidRequest
 from diglot.schemas.wire.hf import GenerateBody
 from diglot.schemas.wire.openai import ChatBody
+from diglot.schemas.wire.tokens import DetectBody, DetokenizeBody
 
 BODY = {"inputs": " Cafe\u0301\u00a0— 👩‍🔧\0\r\n", "parameters": {"max_new_tokens": 12}}
 TEXT = json.dumps(BODY, ensure_ascii=False, indent=2)
@@ -81,3 +82,22 @@ def test_a_bad_message_is_named_by_its_place():
     refusal = refusal_of(raw, ChatBody)
     assert refusal.param == "messages[1].role"
     assert "'assistant'" in refusal.message
+
+
+BAD_ITEMS = [None] * 100
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (GenerateBody, {"inputs": "Hi", "parameters": {"stop": BAD_ITEMS}}),
+        (GenerateBody, {"inputs": "Hi", "parameters": {"logit_bias": BAD_ITEMS}}),
+        (ChatBody, {"messages": BAD_ITEMS}),
+        (ChatBody, {"messages": [{"role": "assistant", "tool_calls": BAD_ITEMS}]}),
+        (ChatBody, {"messages": [{"role": "assistant"}], "tools": BAD_ITEMS}),
+        (DetokenizeBody, {"tokens": BAD_ITEMS}),
+        (DetectBody, {"tokens": BAD_ITEMS}),
+    ],
+)
+def test_checking_a_list_ends_at_its_first_bad_item(model, data):
+    assert refusal_of(json.dumps(data).encode(), model).__cause__.error_count() == 1
