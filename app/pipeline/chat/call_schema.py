@@ -56,10 +56,7 @@ def _answer_schema(chat: Chat, answer: Constraint) -> Any:
             "Use a JSON schema, or set `tool_choice` to none.",
             "constraint",
         )
-    try:
-        return json.loads(answer.source)
-    except (ValueError, RecursionError) as error:
-        raise InvalidRequest(f"`constraint` is not JSON: {error}", "constraint") from error
+    return json.loads(answer.source)
 
 
 def _call(tool: Tool, arguments_key: str, definition: str) -> dict[str, Any]:

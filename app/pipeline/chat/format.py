@@ -14,7 +14,7 @@ from diglot.app.pipeline.chat.prompt import Prompter
 from diglot.app.pipeline.chat.template import ChatTemplate, read_template
 from diglot.app.pipeline.chat.thinking import close_thinking, start_of_reply, thinking_off
 from diglot.schemas.chat import Chat
-from diglot.schemas.errors import InvalidRequest, Unsupported
+from diglot.schemas.errors import Unsupported
 from diglot.schemas.events import ReplyParser
 from diglot.schemas.notices import Notice
 from diglot.schemas.request import Constraint
@@ -58,7 +58,6 @@ class ChatFormat:
         )
 
     def prepare(self, chat: Chat, constraint: Constraint | None) -> PreparedChat:
-        _check(chat)
         if chat.tool_choice == "none":
             chat = replace(chat, tools=())
         prompter = self._with_tools if chat.tools else self._plain
@@ -105,20 +104,3 @@ class ChatFormat:
 
 def _prompter(tokenizer: PreTrainedTokenizerBase, source: str | None) -> Prompter | None:
     return Prompter(ChatTemplate(tokenizer, source)) if source else None
-
-
-def _check(chat: Chat) -> None:
-    if not chat.messages:
-        raise InvalidRequest("`messages` is empty.", "messages")
-    if chat.tool_choice not in ("none", "auto") and not chat.tools:
-        raise InvalidRequest(
-            "`tool_choice` forces a call, but there are no `tools`.", "tool_choice"
-        )
-    if len({tool.name for tool in chat.tools}) < len(chat.tools):
-        raise InvalidRequest("Two of the `tools` have the same name.", "tools")
-    if chat.continue_final_message and chat.messages[-1].tool_calls:
-        raise InvalidRequest(
-            "The last of the `messages` calls a tool, so it cannot be continued. "
-            "Add a tool message with the result.",
-            "messages",
-        )

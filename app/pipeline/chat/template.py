@@ -20,6 +20,7 @@ _RESERVED = {
     "conversations",
 } - {"documents"}
 _LONGEST_COMPLAINT = 300
+_MOST_REPORTED = 16
 
 
 def read_template(argument: str) -> str:
@@ -67,10 +68,13 @@ class ChatTemplate:
         param = "chat_template_kwargs"
         if reserved := sorted(_RESERVED.intersection(kwargs)):
             raise InvalidRequest(f"`{param}` cannot set {reserved[0]!r}.", param)
+        unread = [key for key in kwargs if key not in self.variables]
+        subjects = [repr(key[:64]) for key in unread[:_MOST_REPORTED]]
+        if len(unread) > len(subjects):
+            subjects.append(f"{len(unread) - len(subjects)} more keys")
         return tuple(
-            Notice("unused_template_argument", param, f"The chat template never reads {key!r}.")
-            for key in kwargs
-            if key not in self.variables
+            Notice("unused_template_argument", param, f"The chat template never reads {subject}.")
+            for subject in subjects
         )
 
     def _check_syntax(self) -> None:

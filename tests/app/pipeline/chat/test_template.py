@@ -73,6 +73,12 @@ def test_kwargs_reach_the_template_and_unread_ones_get_a_notice(prepare):
     ]
 
 
+def test_notices_of_unread_kwargs_are_few_and_short(prepare):
+    notices = prepare(template_kwargs={f"{n}" * 999: 1 for n in range(100)}).notices
+    assert (len(notices), "84 more keys" in notices[-1].message) == (17, True)
+    assert max(len(notice.message) for notice in notices) < 100
+
+
 @pytest.mark.parametrize(
     "key", ["chat_template", "tokenize", "messages", "tools", "add_generation_prompt", "self"]
 )

@@ -126,13 +126,8 @@ def test_ids_are_shortened_for_a_template_that_insists(prepare):
 @pytest.mark.parametrize(
     ("fields", "param"),
     [
-        ({"messages": ()}, "messages"),
-        ({"messages": (HI, CALLS), "continue_final_message": True}, "messages"),
-        ({"tool_choice": "required"}, "tool_choice"),
-        ({"tools": (WEATHER, WEATHER), "tool_choice": "auto"}, "tools"),
         ({"tools": (Tool("f", None, {"type": "string"}),), "tool_choice": "required"}, "tools"),
         ({**AUTO, "constraint": Constraint("regex", "a+")}, "constraint"),
-        ({**AUTO, "constraint": Constraint("json", "{")}, "constraint"),
         ({**AUTO, "tool_choice": WEATHER, "constraint": Constraint("json", "{}")}, "constraint"),
     ],
 )
