@@ -8,7 +8,7 @@ def check_conflicts(request: CompletionRequest) -> None:
     if request.best_of < request.n:
         raise InvalidRequest(f"`best_of` must be at least `n`, which is {request.n}", "best_of")
     if request.best_of > request.n and not request.do_sample:
-        raise InvalidRequest("you must use sampling when `best_of` is > 1", "best_of")
+        raise InvalidRequest(f"you must use sampling when `best_of` is > {request.n}", "best_of")
     if request.max_new_tokens is not None and request.min_new_tokens > request.max_new_tokens:
         raise InvalidRequest(
             f"`min_new_tokens` must be <= `max_new_tokens`, which is {request.max_new_tokens}",
@@ -18,7 +18,7 @@ def check_conflicts(request: CompletionRequest) -> None:
         if not all(isinstance(prompt, str) for prompt in request.prompts):
             raise InvalidRequest("`suffix` needs `prompt` as text", "suffix")
         if request.echo and request.score_prompt:
-            raise _conflict("suffix", "`echo` and `logprobs`", "the model sees another prompt")
+            raise _conflict("suffix", "an `echo` that is scored", "the model sees another prompt")
         if request.token_healing:
             raise _conflict("token_healing", "`suffix`", "the prompt then ends in a marker")
     if request.token_healing and any(isinstance(prompt, tuple) for prompt in request.prompts):

@@ -73,7 +73,7 @@ class Family:
                 self._usage.completion_tokens += len(delta.tokens) * self._copies
                 if is_first:
                     delta.opening, is_first = await self._open(step.prompt_scores), False
-                if delta.finish and transcript.is_empty:
+                if delta.finish and transcript.is_empty and not self._is_ranked:
                     self._note_empty(delta, delta.finish)
                 await self._deliver(delta)
                 if delta.finish:
@@ -119,7 +119,8 @@ class Family:
         return self._opening
 
     def _note_empty(self, delta: Delta, finish: Finish) -> None:
-        if delta.tokens and (notice := diagnose_empty_output(finish.reason, delta.tokens[-1])):
+        if delta.tokens:
+            notice = diagnose_empty_output(finish.reason, delta.tokens[-1])
             self._context.plan.notices.append(notice)
 
     async def _repeat(self, delta: Delta) -> None:
@@ -136,6 +137,8 @@ class Family:
             finish.discarded = ranked[self._request.n :]
         for place, choice in enumerate(ranked[: self._request.n]):
             choice.index = self._first_index + place
+            if choice.finish and not (choice.text or choice.reasoning or choice.tool_calls):
+                self._note_empty(choice, choice.finish)
             await self._emit(choice)
 
 

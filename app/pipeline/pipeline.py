@@ -7,7 +7,7 @@ from diglot.app.pipeline.family import Context
 from diglot.app.pipeline.generation import Generation
 from diglot.app.pipeline.plan import Plan, Planner, blame
 from diglot.app.pipeline.threads import INLINE_SIZE, OffLoop
-from diglot.schemas.chat import Chat
+from diglot.schemas.chat import Chat, Message
 from diglot.schemas.engine import Engine
 from diglot.schemas.errors import GenerationFailed, InvalidRequest, Overloaded, Unavailable
 from diglot.schemas.request import CompletionRequest, Prompt
@@ -94,12 +94,13 @@ class Pipeline:
 def _size(prompt: Prompt) -> int:
     if not isinstance(prompt, Chat):
         return len(prompt)
-    size = sum(
-        _MESSAGE_OVERHEAD
-        + len(message.content)
-        + len(message.reasoning or "")
-        + sum(len(call.arguments) for call in message.tool_calls)
-        for message in prompt.messages
-    )
+    size = sum(map(_message_size, prompt.messages))
     # Tools and template arguments have no size that is cheap to find.
     return size + INLINE_SIZE if prompt.tools or prompt.template_kwargs else size
+
+
+def _message_size(message: Message) -> int:
+    texts = (message.content, message.reasoning, message.name, message.tool_call_id)
+    calls = sum(len(call.id) + len(call.name) + len(call.arguments) for call in message.tool_calls)
+    overhead = _MESSAGE_OVERHEAD * (1 + len(message.tool_calls))
+    return overhead + calls + sum(len(text) for text in texts if text)

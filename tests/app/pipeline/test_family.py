@@ -4,6 +4,7 @@ import pytest
 
 from diglot.schemas.errors import GenerationFailed
 from diglot.schemas.request import Batch, Constraint
+from tests.support.scripted import SMOL_END
 
 SAMPLED = {"do_sample": True, "temperature": 1.0, "seed": 0}
 
@@ -37,6 +38,14 @@ async def test_best_of_goes_by_the_mean_and_counts_the_runs_that_lost(bench):
     assert [(choice.index, choice.finish.seed) for choice in choices] == [(0, 2), (1, 0)]
     assert [loser.finish.seed for loser in choices[0].finish.discarded] == [1]
     assert bench.usage.completion_tokens == 6
+
+
+@pytest.mark.parametrize(("end_logprob", "codes"), [(-2.0, []), (-0.5, ["empty_output"])])
+async def test_an_empty_run_is_pointed_out_only_if_it_is_returned(bench, end_logprob, codes):
+    bench.engine.script = lambda job: [1001] if job.seed else [SMOL_END]
+    bench.engine.score = lambda id_, count: (end_logprob if id_ == SMOL_END else -1.0, [])
+    await bench.run(best_of=2, **SAMPLED)
+    assert [notice.code for notice in bench.notices] == codes
 
 
 async def test_choices_are_ordered_by_prompt_and_each_prompt_has_the_same_seeds(bench):
