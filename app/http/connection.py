@@ -1,14 +1,14 @@
 """One HTTP connection: uvicorn's, with what it lacks for clients that stall, flood or upgrade."""
 
-import asyncio
 from typing import Any
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
-from diglot.app.http.outbox import DeferringTransport, Outbox
+from diglot.app.http.outbox import DeferringTransport, Outbox, ReaderWatch
 
 _MAX_HEAD_BYTES = 64 * 1024
+_MAX_PIPELINED = 64
 
 
 def connection_class(send_timeout: float) -> type["Connection"]:
@@ -18,35 +18,47 @@ def connection_class(send_timeout: float) -> type["Connection"]:
 class Connection(HttpToolsProtocol):
     send_timeout: float
     outbox: Outbox
-    _stall_timer: asyncio.TimerHandle | None = None
-    _head_bytes: int | None = None
-    """How much of the current request's head has arrived; None outside one."""
+    _answering: RequestResponseCycle | None = None
+    """uvicorn's `cycle` is the newest request, which may be waiting behind this one."""
+    _head_bytes = 0
+    """What has arrived since a head ended or a body grew, so trailers count too."""
 
     def connection_made(self, transport: Any) -> None:
-        deferring: Any = DeferringTransport(transport, self.outbox)
+        self._watch = ReaderWatch(transport, self.send_timeout)
+        deferring: Any = DeferringTransport(transport, self.outbox, self._watch)
         super().connection_made(deferring)
+        self._time_idleness()
 
     def data_received(self, data: bytes) -> None:
         self._unset_keepalive_if_required()
-        if self._head_bytes is not None:
-            self._head_bytes += len(data)
+        self._head_bytes += len(data)
         try:
             self.parser.feed_data(data)
         except httptools.HttpParserUpgrade as offer:
             self._decline_upgrade(data[offer.args[0] :])
         except httptools.HttpParserError:
             self.send_400_response("Invalid HTTP request received.")
-        if (self._head_bytes or 0) > _MAX_HEAD_BYTES and not self.transport.is_closing():
+        if self._head_bytes > _MAX_HEAD_BYTES and not self.transport.is_closing():
             self.send_400_response(f"The headers are over the limit of {_MAX_HEAD_BYTES} bytes.")
+        self._time_idleness()
 
-    def on_message_begin(self) -> None:
-        self._head_bytes = 0
-        super().on_message_begin()
+    def eof_received(self) -> None:
+        self.transport.close()  # The loop's own closing would pass by the outbox and the watch.
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        if not self.parser.should_upgrade():
-            super().on_headers_complete()
+        self._head_bytes = 0
+        if self.parser.should_upgrade():
+            return
+        super().on_headers_complete()
+        if len(self.pipeline) > _MAX_PIPELINED:
+            self.transport.abort()
+            raise ConnectionAbortedError  # Stops the parser.
+        if self.pipeline:
+            self.flow.resume_reading()  # Or we would not see the client leave.
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():
@@ -54,15 +66,31 @@ class Connection(HttpToolsProtocol):
 
     def pause_writing(self) -> None:
         super().pause_writing()
-        self._watch_reader()
+        self._watch.start()
 
     def resume_writing(self) -> None:
         super().resume_writing()
-        self._stop_watching()
+        if not self.transport.is_closing():
+            self._watch.stop()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self.cycle = self._answering or self.cycle  # The one that uvicorn tells.
         super().connection_lost(exc)
-        self._stop_watching()
+        self._unset_keepalive_if_required()
+        self.pipeline.clear()
+        self._watch.stop()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _time_idleness(self) -> None:
+        """uvicorn starts this timer only after an answer, and any byte ends it for good."""
+        is_idle = self._answering is None or self._answering.response_complete
+        if is_idle and self.timeout_keep_alive_task is None:
+            self.timeout_keep_alive_task = self.loop.call_later(
+                self.timeout_keep_alive, self.timeout_keep_alive_handler
+            )
 
     def _decline_upgrade(self, rest: bytes) -> None:
         """Java's HttpClient offers HTTP/2 on every call, and the parser then skips the body."""
@@ -72,14 +100,3 @@ class Connection(HttpToolsProtocol):
             return
         line = b"%b %b HTTP/1.1\r\n" % (self.parser.get_method(), self.url)
         self.data_received(b"".join([line, *headers, b"\r\n", rest]))
-
-    def _watch_reader(self, unsent_before: int | None = None) -> None:
-        unsent = self.transport.get_write_buffer_size()
-        if unsent_before is not None and unsent >= unsent_before:
-            self.transport.abort()  # Closing would keep the buffer until the client had read it.
-        else:
-            self._stall_timer = self.loop.call_later(self.send_timeout, self._watch_reader, unsent)
-
-    def _stop_watching(self) -> None:
-        if self._stall_timer:
-            self._stall_timer.cancel()

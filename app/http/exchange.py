@@ -87,15 +87,13 @@ class HttpExchange(Exchange):
         self._check_size(int(self.header(b"content-length") or 0))
         chunks: list[bytes] = []
         size = 0
-        message = await receive()
-        while message["type"] != "http.disconnect":
+        while (message := await self._more_body(receive))["type"] != "http.disconnect":
             chunks.append(message.get("body", b""))
             size += len(chunks[-1])
             self._check_size(size)
             self.hold_body(size)
             if not message.get("more_body"):
                 return b"".join(chunks)
-            message = await self._more_body(receive)
         raise ClientLeft("the client left while it sent the body")
 
     async def _more_body(self, receive: Receive) -> Message:

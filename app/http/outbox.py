@@ -5,6 +5,7 @@ not between the renderings of those tokens, where each would empty the processor
 """
 
 import asyncio
+import logging
 from functools import partial
 from typing import Any
 
@@ -26,20 +27,52 @@ class Outbox:
 
     def _flush_all(self) -> None:
         for transport in list(self._unsent):
-            self.flush(transport)
+            try:
+                self.flush(transport)
+            except Exception:  # Bytes left here would keep any further flush from being planned.
+                logging.getLogger("diglot").exception("Writing to a connection failed")
+                transport.abort()
+
+
+class ReaderWatch:
+    """Once started, drops the connection if its unsent bytes do not shrink for `seconds`."""
+
+    def __init__(self, transport: asyncio.Transport, seconds: float) -> None:
+        self._transport = transport
+        self._seconds = seconds
+        self._timer: asyncio.TimerHandle | None = None
+
+    def start(self) -> None:
+        if self._timer is None and (unsent := self._transport.get_write_buffer_size()):
+            self._timer = asyncio.get_running_loop().call_later(self._seconds, self._check, unsent)
+
+    def stop(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _check(self, unsent_before: int) -> None:
+        self._timer = None
+        if self._transport.get_write_buffer_size() < unsent_before:
+            self.start()
+        else:
+            self._transport.abort()  # Closing would keep the buffer until the client had read it.
 
 
 class DeferringTransport:
     """A transport whose writes go by way of the outbox."""
 
-    def __init__(self, transport: asyncio.Transport, outbox: Outbox) -> None:
+    def __init__(self, transport: asyncio.Transport, outbox: Outbox, watch: ReaderWatch) -> None:
         self._transport = transport
         self._outbox = outbox
+        self._watch = watch
         self.write = partial(outbox.add, transport)
 
     def close(self) -> None:
-        self._outbox.flush(self._transport)
-        self._transport.close()
+        if not self._transport.is_closing():
+            self._outbox.flush(self._transport)
+            self._watch.start()  # Too few bytes to pause the writer still hold the socket open.
+            self._transport.close()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)

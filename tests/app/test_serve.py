@@ -8,7 +8,7 @@ import ssl
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from unittest.mock import Mock
 
 import aiohttp
@@ -25,7 +25,7 @@ from diglot.schemas.grpc import completion_pb2 as pb
 from tests.support.grpc import COMPLETE_STREAM, GrpcClient, failure_of
 from tests.support.scripted import ScriptedEngine, text_model
 from tests.support.server import HI, events_of, scripted_server, wait_until
-from tests.support.watching import wait_until_idle
+from tests.support.watching import connect, raw_post, request_log, wait_until_idle
 
 STREAMS = {
     "/generate_stream": {"inputs": "Hi"},
@@ -190,21 +190,60 @@ def test_others_are_served_while_a_long_prompt_is_tokenised(monkeypatch):
         assert long.result()["usage"]["prompt_tokens"] == 5
 
 
-def test_tls_covers_http_and_grpc(tmp_path):
+@pytest.fixture(scope="module")
+def tls_server(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("tls")
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -days 1"
     files = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
     subprocess.run([*command.split(), *files], check=True, capture_output=True)
     tls = {"ssl_certfile": str(certificate), "ssl_keyfile": str(key)}
-    with scripted_server(grpc_port=0, **tls) as server:
-        trusting = ssl.create_default_context(cafile=certificate)
-        assert server.url.startswith("https://")
-        assert httpx.post(server.url, json={"prompt": "Hi"}, verify=trusting).json()["choices"]
-        credentials = grpc.ssl_channel_credentials(certificate.read_bytes())
-        with GrpcClient(server.grpc_address, credentials) as client:
-            assert client.complete("Hi").choices
-        with GrpcClient(server.grpc_address) as plain:
-            assert failure_of(lambda: plain.complete("Hi")).code() == grpc.StatusCode.UNAVAILABLE
+    with scripted_server(grpc_port=0, send_timeout=0.3, **tls) as server:
+        server.certificate = certificate
+        server.trusting = ssl.create_default_context(cafile=certificate)
+        yield server
+
+
+def test_tls_covers_http_and_grpc(tls_server):
+    server = tls_server
+    assert server.url.startswith("https://")
+    assert httpx.post(server.url, json={"prompt": "Hi"}, verify=server.trusting).json()["choices"]
+    credentials = grpc.ssl_channel_credentials(server.certificate.read_bytes())
+    with GrpcClient(server.grpc_address, credentials) as client:
+        assert client.complete("Hi").choices
+    with GrpcClient(server.grpc_address) as plain:
+        assert failure_of(lambda: plain.complete("Hi")).code() == grpc.StatusCode.UNAVAILABLE
+
+
+@pytest.mark.parametrize("then", ["stalls", "leaves", "says goodbye"])
+def test_a_tls_stream_that_loses_its_reader_frees_its_slots(tls_server, caplog, monkeypatch, then):
+    server = tls_server
+    monkeypatch.setattr(server.engine, "seconds_per_step", 0.05)
+    prompt = "Hi " * (65_000 if then == "stalls" else 1)
+    body = {"prompt": prompt, "truncate": 1, "echo": True, "n": 64, "max_tokens": 2000}
+    with (
+        request_log() as log,
+        server.trusting.wrap_socket(connect(server), server_hostname="127.0.0.1") as connection,
+    ):
+        connection.sendall(raw_post("/v1/completions", body | {"stream": True}, "X-Request-Id: a"))
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        if then == "leaves":
+            connection.close()
+        elif then == "says goodbye":
+            with suppress(OSError):  # Tokens are still on their way.
+                connection.unwrap()
+        assert log.entry("a")["error"] == "ClientLeft"
+    wait_until_idle(server)
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
+
+
+def test_a_drain_ends_a_stream_whose_reader_has_stalled():
+    body = {"prompt": "Hi " * 65_000, "truncate": 1, "echo": True, "n": 64, "max_tokens": 2000}
+    with scripted_server(graceful_termination_timeout=0.05) as server, connect(server) as stalled:
+        stalled.sendall(raw_post("/v1/completions", body | {"stream": True}))
+        assert stalled.recv(12) == b"HTTP/1.1 200"
+        server.stop()
+        wait_until_idle(server)
 
 
 def test_a_taken_port_or_a_bad_certificate_is_found_before_the_model_loads(tmp_path):
