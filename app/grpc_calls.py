@@ -16,6 +16,7 @@ from diglot.app.pipeline.fold import fold
 from diglot.app.pipeline.generation import Generation
 from diglot.schemas.errors import ClientLeft, Unauthorized
 from diglot.schemas.events import Delta
+from diglot.schemas.notices import Notice
 
 Context: TypeAlias = "grpc.aio.ServicerContext[bytes, bytes]"
 
@@ -49,6 +50,7 @@ class GrpcExchange(Exchange):
         super().__init__(gateway, route, sent.get("x-request-id", ""), sent.get("traceparent", ""))
         self._context = context
         self._reported_notices = 0
+        self._planned_notices: int | None = None
 
     async def run(self, raw: bytes, *, stream: bool) -> bytes | Refusal | None:
         self.is_counted = True
@@ -91,8 +93,7 @@ class GrpcExchange(Exchange):
             await self._write(await self._render(generation, fold(ready)))
 
     async def _render(self, generation: Generation, deltas: Sequence[Delta]) -> bytes:
-        request, notices = generation.plan.request, self.notices[self._reported_notices :]
-        self._reported_notices += len(notices)
+        request, notices = generation.plan.request, self._unreported_notices(generation)
         usage = generation.usage if generation.finished_at else None
         entries = 0
         if request.logprobs is not None:
@@ -100,6 +101,14 @@ class GrpcExchange(Exchange):
         return await self.gateway.pipeline.off_loop(
             entries, lambda: render_response(request, deltas, notices, usage).SerializeToString()
         )
+
+    def _unreported_notices(self, generation: Generation) -> Sequence[Notice]:
+        if self._planned_notices == len(generation.plan.notices):
+            return ()
+        self._planned_notices = len(generation.plan.notices)
+        notices = self.notices[self._reported_notices :]
+        self._reported_notices += len(notices)
+        return notices
 
     async def _send_metadata(self, generation: Generation) -> None:
         metadata = [("x-request-id", self.id)]

@@ -20,6 +20,7 @@ from grpc_tools import protoc
 from diglot.schemas import errors
 from diglot.schemas.grpc import completion_pb2 as pb
 from tests.support.grpc import COMPLETE, GrpcClient, failure_of
+from tests.support.scripted import SMOL_END
 from tests.support.server import scripted_server, wait_until
 from tests.support.watching import request_log, wait_until_idle
 
@@ -122,6 +123,14 @@ def test_a_stream_gives_each_warning_once(server):
     assert warnings == list(server.grpc.complete("The sky is ").warnings) != []
 
 
+def test_a_warning_that_arises_in_mid_stream_is_sent(server):
+    server.engine.seconds_per_step = 0.01
+    server.engine.script = [1, 1, 1, SMOL_END]  # Special tokens, which write no text.
+    first, *later = server.grpc.stream("Hi")
+    assert not first.warnings
+    assert [warning.code for part in later for warning in part.warnings] == ["empty_output"]
+
+
 def test_the_metadata_has_the_request_id_and_a_seed_that_replays(server):
     request = pb.CompletionRequest(prompt="Hi", do_sample=True)
     answer, call = server.grpc.unary.with_call(request, metadata=[("x-request-id", "mine")])
@@ -202,8 +211,8 @@ def test_cancelling_aborts_the_sequences(server, log, stream):
 def test_a_deadline_aborts_the_sequences(server, log, method):
     server.engine.seconds_per_step = 0.05
     server.grpc.complete("Hi", max_new_tokens=1)  # So that connecting is not on the clock.
-    call = getattr(server.grpc, method)
-    failure = failure_of(lambda: list(call(LONG, timeout=1, metadata=[("x-request-id", "late")])))
+    call, metadata = getattr(server.grpc, method), [("x-request-id", "late")]
+    failure = failure_of(lambda: list(call(LONG, timeout=0.4, metadata=metadata)))
     assert failure.code() == StatusCode.DEADLINE_EXCEEDED
     wait_until_idle(server)
     assert server.engine.most_running == 2
