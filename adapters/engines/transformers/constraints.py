@@ -3,10 +3,12 @@
 import math
 import threading
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
+from llguidance import LLMatcher, LLTokenizer
+from llguidance.hf import from_tokenizer
 from torch import Tensor
 from transformers import AutoTokenizer
 
@@ -15,14 +17,11 @@ from diglot.schemas.engine import Abilities
 from diglot.schemas.errors import GenerationFailed, InvalidRequest, Unsupported
 from diglot.schemas.request import Constraint
 
-if TYPE_CHECKING:
-    from llguidance import LLMatcher, LLTokenizer
-
 
 class ConstraintMask:
     """One run's place in its constraint. The job's end ids are allowed wherever it may end."""
 
-    def __init__(self, matcher: "LLMatcher", eos_id: int, end_ids: Sequence[int]) -> None:
+    def __init__(self, matcher: LLMatcher, eos_id: int, end_ids: Sequence[int]) -> None:
         self._matcher = matcher
         self._eos_id = eos_id
         self._end_ids = list(end_ids) or [eos_id]
@@ -34,7 +33,7 @@ class ConstraintMask:
         self._matcher.consume_tokens(text_ids)
         bits = np.frombuffer(self._matcher.compute_bitmask(), np.uint8)
         if self._matcher.is_error():
-            reason = self._matcher.get_error().partition("\n")[0].replace("`", "'")
+            reason = _reason(self._matcher)
             raise GenerationFailed(f"`constraint` could not be followed: {reason}", "constraint")
         allowed = np.unpackbits(bits, count=len(logits), bitorder="little").view(np.bool_)
         allowed[self._eos_id] = False
@@ -53,26 +52,22 @@ class ConstraintCompiler:
 
     def compile(self, constraint: Constraint, end_ids: frozenset[int]) -> ConstraintMask:
         grammar = llguidance_grammar(constraint)
-        from llguidance import LLMatcher
-
         tokenizer = self._vocabulary()
         matcher = LLMatcher(tokenizer, grammar, log_level=0)
         if matcher.is_error():
-            reason = matcher.get_error().partition("\n")[0].replace("`", "'")
+            reason = _reason(matcher)
             raise InvalidRequest(f"`constraint` cannot be enforced: {reason}", "constraint")
         known_ends = [id_ for id_ in end_ids if id_ < self._abilities.vocab_size]
         return ConstraintMask(matcher, tokenizer.eos_token, known_ends)
 
-    def _vocabulary(self) -> "LLTokenizer":
+    def _vocabulary(self) -> LLTokenizer:
         """Built at first use, since it takes about a second and most servers never need it."""
         with self._lock:
             if self._tokenizer is None:
                 self._tokenizer = self._load_vocabulary()
             return self._tokenizer
 
-    def _load_vocabulary(self) -> "LLTokenizer":
-        from llguidance.hf import from_tokenizer
-
+    def _load_vocabulary(self) -> LLTokenizer:
         abilities = self._abilities
         try:
             tokenizer: Any = AutoTokenizer.from_pretrained(
@@ -84,3 +79,8 @@ class ConstraintCompiler:
         except (OSError, ValueError) as error:
             message = "`constraint` needs a model whose tokenizer.json llguidance can read"
             raise Unsupported(message, "constraint") from error
+
+
+def _reason(matcher: LLMatcher) -> str:
+    """Without the backticks in which dialects respell names."""
+    return matcher.get_error().partition("\n")[0].replace("`", "'")

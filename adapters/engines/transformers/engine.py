@@ -103,7 +103,7 @@ class TransformersEngine:
                 self.unfinished = self._scheduler.unfinished
                 self._scheduler.take_turn()
                 self.unfinished = self._scheduler.unfinished
-        except Exception:
+        except BaseException:  # A panic in a Rust library is no `Exception`.
             logger.exception("The model's thread failed")
             self._loop.call_soon_threadsafe(self._stop)
 

@@ -85,6 +85,11 @@ class Model:
         """Whether a cache of `past` tokens is of no use to the next one."""
         return not self._caches or past == self._rope_switch
 
+    def check_device(self) -> None:
+        """Raise if the device is lost: after some faults CUDA fails every call until we exit."""
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
     def _places(self, past: Sequence[int], count: int) -> dict[str, Tensor]:
         starts = torch.tensor(past, device=self.device)[:, None]
         inputs = {"position_ids": starts + torch.arange(count, device=self.device)}

@@ -121,6 +121,7 @@ class Scheduler:
     def _fail(self, runs: Sequence[Run], error: Exception) -> None:
         if not isinstance(error, DiglotError):
             logger.error("Generation failed", exc_info=error)
+            self._model.check_device()
             error = GenerationFailed(f"The model failed with {type(error).__name__}")
         self._publish([(run, error) for run in runs if not run.over])
         for run in runs:

@@ -1,9 +1,11 @@
 import asyncio
 import math
+from unittest.mock import Mock
 
 import pytest
 
 from diglot.adapters.engines.transformers import start
+from diglot.adapters.engines.transformers.model import Model
 from diglot.adapters.engines.transformers.scheduler import Scheduler
 from diglot.schemas.engine import EngineOptions, Job, LoraAdapter, Sampling
 from diglot.schemas.errors import GenerationFailed, StartupError, Unavailable
@@ -98,9 +100,18 @@ async def test_closing_ends_open_jobs_and_refuses_new_ones(tiny_llama):
         await run(engine, PROMPT, 1)
 
 
-async def test_a_fault_in_the_loop_is_reported_as_death(tiny_llama, monkeypatch):
-    monkeypatch.setattr(Scheduler, "take_turn", lambda self: 1 / 0)
+@pytest.mark.parametrize(
+    ("owner", "method", "error"),
+    [
+        (Scheduler, "take_turn", ZeroDivisionError),
+        (Scheduler, "take_turn", BaseException),
+        (Model, "check_device", RuntimeError),
+    ],
+    ids=["a bug", "a panic", "a lost device"],
+)
+async def test_a_fault_in_the_loop_is_death(tiny_llama, monkeypatch, owner, method, error):
+    monkeypatch.setattr(owner, method, Mock(side_effect=error))
     async with started(tiny_llama) as engine:
         with pytest.raises(Unavailable):
-            await asyncio.wait_for(run(engine, PROMPT, 1), 30)
+            await asyncio.wait_for(run(engine, [VOCAB_SIZE], 1), 30)
         assert engine.health == "dead"
