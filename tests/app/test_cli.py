@@ -84,10 +84,12 @@ def test_a_bad_command_line_gets_one_line(capsys, line, message):
     assert message in said
 
 
-def test_a_taken_port_gets_one_line():
+def test_a_taken_port_gets_one_line(capsys, monkeypatch):
+    monkeypatch.setattr("diglot.app.serve.configure_logging", lambda level: None)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        line = fail_to_start("--port", port)
+        assert main(["serve", "--host", "127.0.0.1", "--port", str(port)]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith(f"diglot: cannot listen on 127.0.0.1:{port}: address already in use")
 
 

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from tests.adapters.engines.remote.mock import MockUpstream
-from tests.support.scripted import SMOL
-from tests.support.server import HI, served, strict_json, wait_until, warnings_of
+from tests.support.scripted import SMOL, ScriptedEngine
+from tests.support.server import HI, scripted_server, served, strict_json, wait_until, warnings_of
 
 WITHOUT_TORCH = (
     sys.executable,
@@ -24,14 +24,10 @@ def upstream():
         yield upstream
 
 
-def gateway(upstream, *flags):
-    flags = "--upstream", upstream.url, "--upstream-api-key", KEY, *flags
-    return served(*flags, command=WITHOUT_TORCH)
-
-
 @pytest.fixture(scope="module")
 def server(upstream):
-    with gateway(upstream) as server:
+    flags = "--upstream", upstream.url, "--upstream-api-key", KEY
+    with served(*flags, command=WITHOUT_TORCH) as server:
         yield server
 
 
@@ -68,15 +64,16 @@ def test_a_refusal_names_the_field_and_the_flag(server, parameters, flag):
     assert all(word in response.json()["error"] for word in (*parameters, flag))
 
 
-def test_drop_unsupported_makes_it_a_warning(upstream):
+def test_drop_unsupported_makes_it_a_warning(server):
+    engine = ScriptedEngine(lacks=server.http.get("/info").json()["unsupported"])
     parameters = {"typical_p": 0.95, "max_new_tokens": 2}
-    with gateway(upstream, "--drop-unsupported") as server:
-        response = server.post("/generate", {"inputs": "Hi", "parameters": parameters})
+    with scripted_server(engine, drop_unsupported=True) as dropping:
+        response = dropping.post("/generate", {"inputs": "Hi", "parameters": parameters})
     assert response.status_code == 200
     assert [(w["code"], w["param"]) for w in warnings_of(response)] == [
         ("unsupported_dropped", "typical_p")
     ]
-    assert "vllm_xargs" not in upstream.streams[-1][1]
+    assert engine.jobs[-1].sampling.typical_p == 1
 
 
 @pytest.mark.parametrize(
