@@ -9,6 +9,7 @@ from diglot.schemas.request import Constraint
 from diglot.schemas.wire.fields import OutputFormat
 
 _ANY_OBJECT = {"type": "object"}
+_SCHEMA_KEYS = {"type", "properties", "enum", "$ref", "anyOf", "oneOf", "allOf"}
 
 
 def read_constraint(form: OutputFormat, name: str, max_nesting: int) -> Constraint | None:
@@ -32,9 +33,9 @@ def read_constraint(form: OutputFormat, name: str, max_nesting: int) -> Constrai
 
 def _unwrap(given: Any) -> Any:
     """OpenAI's {name, schema}, under any type: taken for a schema, it would allow everything."""
-    is_wrapped = isinstance(given, dict) and (
-        "schema" in given or ("name" in given and "type" not in given)
-    )
+    if not isinstance(given, dict):
+        return given
+    is_wrapped = "schema" in given or ("name" in given and _SCHEMA_KEYS.isdisjoint(given))
     return given.get("schema") if is_wrapped else given
 
 

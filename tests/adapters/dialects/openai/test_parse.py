@@ -89,6 +89,11 @@ def test_a_schema_is_read_in_openais_tgis_and_the_hubs_form(form):
     assert chat(response_format=form).request.constraint.source == '{"type":"integer"}'
 
 
+def test_a_schema_with_a_name_of_its_own_is_not_taken_for_the_wrapper():
+    form = {"type": "json_object", "value": {"name": "n", "enum": [1]}}
+    assert chat(response_format=form).request.constraint.source == '{"name":"n","enum":[1]}'
+
+
 @pytest.mark.parametrize(
     ("fields", "continues", "opens_a_turn"),
     [
