@@ -21,7 +21,6 @@ from diglot.schemas.errors import (
     InvalidRequest,
     Overloaded,
     Unavailable,
-    Unsupported,
 )
 from diglot.schemas.request import Constraint
 
@@ -46,8 +45,6 @@ class RemoteEngine:
         return "ready" if self._fleet.is_ready else "waiting"
 
     async def check_constraint(self, constraint: Constraint) -> None:
-        if remedy := self.abilities.lacks.get("constraint"):
-            raise Unsupported(f"This server cannot enforce a `constraint`. {remedy}", "constraint")
         await grammar.check_constraint(constraint)
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:

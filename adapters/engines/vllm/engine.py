@@ -49,8 +49,6 @@ class VllmEngine:
         return "dead" if self._closed or self._llm.errored else "ready"
 
     async def check_constraint(self, constraint: Constraint) -> None:
-        if remedy := self.abilities.lacks.get("constraint"):
-            raise Unsupported(f"This server cannot enforce a `constraint`. {remedy}", "constraint")
         await grammar.check_constraint(constraint)
 
     async def generate(self, job: Job) -> AsyncGenerator[Step, None]:

@@ -53,12 +53,10 @@ async def test_each_gap_names_its_flag(mock, connect, flags, options, field, rem
 
 
 async def test_what_is_lacking_never_reaches_the_upstream(mock, connect):
-    upstream = mock(processor=False, reasons_first=True)
+    upstream = mock(processor=False)
     engine = await connect(upstream)
     with pytest.raises(Unsupported, match="--logits-processors"):
         await ids_of(engine.generate(job(sampling=Sampling(typical_p=0.5))))
-    with pytest.raises(Unsupported, match="--reasoning-parser"):
-        await engine.check_constraint(Constraint("regex", "a"))
     assert not upstream.streams
 
 

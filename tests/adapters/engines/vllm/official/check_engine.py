@@ -12,12 +12,11 @@ from transformers import AutoTokenizer
 
 from diglot.adapters.engines.vllm import start
 from diglot.adapters.engines.vllm.config import configure
-from diglot.adapters.engines.vllm.engine import VllmEngine
 from diglot.adapters.engines.vllm.launch import describe
 from diglot.adapters.engines.vllm.payload import PAYLOAD_KEY, decode_sampling
 from diglot.adapters.engines.vllm.values import PROCESSOR
 from diglot.schemas.engine import EngineOptions, ForcedPrefix, Job, LoraAdapter, Sampling
-from diglot.schemas.errors import InvalidRequest, Overloaded, Unavailable, Unsupported
+from diglot.schemas.errors import InvalidRequest, Overloaded, Unavailable
 from diglot.schemas.request import Constraint
 from tests.adapters.engines.conformance import run
 from tests.adapters.engines.vllm.adapter import build_adapter
@@ -206,11 +205,9 @@ def test_without_the_processor_its_fields_are_lacking(options):
     assert [gap.limit for gap in gaps] == [1024, 0.01, 2]
 
 
-async def test_another_grammar_backend_refuses_constraints_by_name(engine):
+def test_with_another_grammar_backend_constraints_are_lacking():
     setup = configure(with_args("--structured-outputs-config.backend=xgrammar"))
-    other = VllmEngine(engine._llm, describe(setup), {}, None)
-    with pytest.raises(Unsupported, match="backend guidance"):
-        await other.check_constraint(Constraint("regex", "a"))
+    assert "backend guidance" in describe(setup).lacks["constraint"]
 
 
 async def test_a_dead_core_fails_its_jobs_and_the_health_check(engine):
