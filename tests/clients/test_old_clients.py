@@ -1,4 +1,4 @@
-"""Runs the clients that need an environment of their own against this session's servers."""
+"""Runs the clients that need an environment of their own against the shared servers."""
 
 import os
 import subprocess
