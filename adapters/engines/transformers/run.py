@@ -16,9 +16,9 @@ from diglot.schemas.errors import DiglotError
 class Run:
     """The event loop reads `outbox` and may set `over`. The rest belongs to the model's thread."""
 
-    def __init__(self, job: Job, model: Model, constraint: ConstraintMask | None = None) -> None:
+    def __init__(self, job: Job, model: Model) -> None:
         self.job = job
-        self.constraint = constraint
+        self.constraint: ConstraintMask | None = None
         self.outbox: asyncio.Queue[Step | DiglotError] = asyncio.Queue()
         self.over = False
         self.output_ids: list[int] = []
