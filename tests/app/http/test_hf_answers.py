@@ -36,6 +36,14 @@ def test_the_prefill_implies_details_and_its_first_token_has_no_logprob(server):
     ]
 
 
+def test_the_prefill_has_alternatives_only_with_echo(server):
+    fields = {"top_n_tokens": 1, "max_new_tokens": 1}
+    echoed = server.generate(" cat cat", echo=True, **fields)["details"]["prefill"]
+    plain = server.generate(" cat cat", decoder_input_details=True, **fields)["details"]["prefill"]
+    assert echoed[1].pop("top_tokens") == [CAT]
+    assert echoed == plain
+
+
 def test_top_tokens_are_a_list_for_each_token(server):
     server.engine.say(" cat")
     top_tokens = server.generate("Hi", top_n_tokens=2)["details"]["top_tokens"]

@@ -1,5 +1,7 @@
 """`n`, `best_of` and lists of prompts."""
 
+import asyncio
+
 import pytest
 
 from diglot.schemas.errors import GenerationFailed
@@ -21,6 +23,19 @@ async def test_the_prompt_is_scored_once_and_every_choice_has_it(bench):
     assert [job.prompt_logprobs for job in bench.engine.jobs] == [2, None, None]
     assert [len(choice.opening.tokens) for choice in choices] == [2, 2, 2]
     assert bench.usage.prompt_tokens == 2
+
+
+async def test_the_other_runs_wait_for_a_scoring_run_that_is_slow(bench):
+    generate = bench.engine.generate
+
+    async def slow_to_score(job):
+        await asyncio.sleep(0.01 if job.prompt_logprobs is not None else 0)
+        async for step in generate(job):
+            yield step
+
+    bench.engine.generate = slow_to_score
+    choices = await bench.run("one two", n=2, score_prompt=True, **SAMPLED)
+    assert [len(choice.opening.tokens) for choice in choices] == [2, 2]
 
 
 async def test_a_constraint_is_checked_once(bench):

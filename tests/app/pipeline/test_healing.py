@@ -78,3 +78,8 @@ async def test_a_stop_string_does_not_match_the_healed_text(bench):
 async def test_a_special_token_is_not_taken_back(bench):
     job = await bench.job("Hi<|im_end|>", token_healing=True)
     assert (len(job.prompt_ids), job.sampling.forced_prefix) == (2, None)
+
+
+async def test_a_prompt_that_is_only_scored_keeps_its_last_token(bench):
+    [choice] = await bench.run("It is bl", token_healing=True, score_prompt=True, max_new_tokens=0)
+    assert [token.piece.text for token in choice.all_tokens] == ["It", " is", " bl"]

@@ -88,6 +88,11 @@ def test_a_scored_prompt_counts_towards_the_logprob_entries(small):
     assert "66 entries" in refusal_of(small, fields | {"echo": True})["message"]
 
 
+def test_discarded_runs_count_towards_the_logprob_entries(small):
+    assert refusal_of(small, {"logprobs": 5, "best_of": 10}) is None
+    assert "66 entries" in refusal_of(small, {"logprobs": 5, "best_of": 11})["message"]
+
+
 def test_the_prompt_is_truncated_before_its_length_is_checked(small):
     assert refusal_of(small, {"prompt": RGB + " green"})["code"] == "context_length_exceeded"
     assert refusal_of(small, {"prompt": RGB + " green", "truncate": 10}) is None

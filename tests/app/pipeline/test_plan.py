@@ -2,6 +2,7 @@
 
 import pytest
 
+from diglot.schemas.chat import Chat, Message, Tool
 from diglot.schemas.engine import Gap, Sampling
 from diglot.schemas.errors import InvalidRequest, UnknownModel, Unsupported
 from diglot.schemas.request import Constraint
@@ -60,6 +61,22 @@ async def test_a_refusal_names_the_field_and_takes_nothing(bench, fields, param)
     assert type(refusal.value) is InvalidRequest
     assert refusal.value.param == param
     assert (list(bench.engine.jobs), bench.pipeline.sequences_in_flight) == ([], 0)
+
+
+async def test_text_with_a_token_that_the_model_lacks_is_refused(new_bench):
+    with pytest.raises(InvalidRequest, match="`prompt` has token id 2644"):
+        await new_bench(abilities={"vocab_size": 2644}).run(" cat")
+
+
+async def test_a_bad_schema_of_a_forced_call_is_blamed_on_the_tools(bench):
+    async def refuse(constraint):
+        raise InvalidRequest("`constraint` is not valid", "constraint")
+
+    bench.engine.check_constraint = refuse
+    chat = Chat(messages=(Message("user", "Hi"),), tools=(Tool("f"),), tool_choice="required")
+    with pytest.raises(InvalidRequest, match="`tools` is not valid") as refusal:
+        await bench.run(chat)
+    assert refusal.value.param == "tools"
 
 
 async def test_an_unknown_adapter_is_never_the_base_model(new_bench):

@@ -66,3 +66,25 @@ async def test_an_id_past_the_tokenizer_writes_nothing(new_bench):
 async def test_max_time_ends_the_output_once_it_has_the_minimum_length(bench):
     [choice] = await bench.run(max_time=1e-9, min_new_tokens=2, max_new_tokens=9)
     assert (len(choice.tokens), choice.finish.reason) == (2, FinishReason.LENGTH)
+
+
+@pytest.mark.parametrize(
+    ("ignore_eos", "text", "reason"),
+    [(False, "one", FinishReason.END_OF_TEXT), (True, "on", FinishReason.STOP_STRING)],
+)
+async def test_the_end_of_text_is_in_a_stop_string_only_if_ignored(bench, ignore_eos, text, reason):
+    bench.engine.say("one")
+    [choice] = await bench.run(stop=("e<|im_end|>",), ignore_eos=ignore_eos)
+    assert (choice.text, choice.finish.reason) == (text, reason)
+
+
+async def test_ignore_eos_goes_on_and_writes_nothing_for_the_end_of_text(bench):
+    bench.engine.say("one<|im_end|> two", end=False)
+    [choice] = await bench.run(ignore_eos=True)
+    assert (choice.text, choice.finish.reason) == ("one two", FinishReason.LENGTH)
+
+
+async def test_a_truncated_prompts_offsets_point_into_the_whole_echo(bench):
+    fields = {"echo": True, "score_prompt": True, "max_new_tokens": 0}
+    [choice] = await bench.run("one two three", truncate=2, **fields)
+    assert [token.offset for token in choice.all_tokens] == [3, 7]

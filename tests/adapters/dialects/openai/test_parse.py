@@ -49,17 +49,29 @@ def test_a_stream_is_told_which_best_of_would_pass():
         chat(n=2, best_of=3, stream=True)
 
 
+def test_tools_take_tgis_names():
+    tool = {"function": {"name": "f", "description": "Counts", "arguments": SCHEMA}}
+    prompt = chat(tools=[tool], tool_prompt="Call it").request.prompt
+    assert (prompt.tools, prompt.tool_prompt) == ((Tool("f", "Counts", SCHEMA),), "Call it")
+
+
+@pytest.mark.parametrize(("choice", "codes"), [("auto", ["strict_not_enforced"]), ("f", [])])
+def test_strict_gets_a_warning_where_it_binds_nothing(choice, codes):
+    call = chat(tools=[{"function": {"name": "f", "strict": True}}], tool_choice=choice)
+    assert [notice.code for notice in call.notices] == codes
+
+
 def test_messages_take_every_clients_form():
     parts = [{"type": "text", "text": "Be "}, {"type": "text", "text": "brief"}]
     call = {"id": 0, "function": {"name": "f", "arguments": {"city": "Köln"}}}
     request = chat(
-        {"role": "developer", "content": parts},
+        {"role": "developer", "content": parts, "name": "boss"},
         {"role": "assistant", "tool_calls": [call], "reasoning_content": "Hm"},
         {"role": "tool", "content": "ok", "tool_call_id": 0},
     ).request
     called = ToolCall("0", "f", '{"city": "Köln"}')
     assert request.prompt.messages == (
-        Message("system", "Be brief"),
+        Message("system", "Be brief", name="boss"),
         Message("assistant", "", reasoning="Hm", tool_calls=(called,)),
         Message("tool", "ok", tool_call_id="0"),
     )
