@@ -24,7 +24,6 @@ async def start_engine(settings: Settings, translation: Translation) -> Engine:
     if options.model is not None:
         _check_model_exists(options.model, options.revision)
     name, why = choose_engine(settings, options)
-    logger.info("Using the %s engine: %s", name, why)
     if options.upstreams and name != "remote":
         raise StartupError(f"--upstream is for the remote engine, not --engine {name}")
     if name == "transformers" and find_spec("torch") is None:
@@ -32,6 +31,7 @@ async def start_engine(settings: Settings, translation: Translation) -> Engine:
             "no engine is installed: pip install 'diglot[vllm]' with a GPU or "
             "'diglot[transformers]' without, or give --upstream URL"
         )
+    logger.info("Using the %s engine: %s", name, why)
     if name == "vllm":
         from_tgi = chain.from_iterable(translation.vllm_args.values())
         options = replace(options, vllm_args=(*from_tgi, *options.vllm_args))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ from tests.support.scripted import ScriptedEngine, text_model
 
 DIGLOT = (sys.executable, "-m", "diglot.app")
 HI = [{"role": "user", "content": "Hi"}]
+_TRUST = ssl.create_default_context()  # Each client would load its own.
 
 
 class Client:
@@ -30,7 +32,7 @@ class Client:
     def __init__(self, url, grpc_address=None):
         self.url = url
         self.grpc_address = grpc_address
-        self.http = httpx.Client(base_url=url, timeout=120)
+        self.http = httpx.Client(base_url=url, timeout=120, verify=_TRUST)
 
     def post(self, path, body, **options):
         return self.http.post(path, json=body, **options)
