@@ -47,7 +47,7 @@ def _progress(result: Result) -> str:
     case = result.case
     speed, events = (number(result.median(n)) for n in ("tokens_per_s", "events_per_token"))
     return (
-        f"  {case.workload}, {case.sampling}, {case.concurrency} clients: "
+        f"  {result.contender}: {case.workload}, {case.sampling}, {case.concurrency} clients: "
         f"{number(cost(result))} µs and {events} events a token, {speed} tokens/s"
     )
 

@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -86,15 +86,20 @@ def run_suite(name: str, engine: Engine, options: Namespace) -> Iterator[Result]
     entrants = _chosen(list(suite.contenders), options.contenders)
     if not cases or not entrants:
         return
+    is_weightless = suite.on_vllm and not engine.real_weights
     # Only the weightless model is sure to give every contender the same text.
-    referee = Referee(engine, compares_text=suite.on_vllm and not engine.real_weights)
+    referee = Referee(engine, compares_text=is_weightless)
+    # A machine's speed drifts, so contenders alternate by round, if they all fit it at once.
+    heats = [entrants] if is_weightless else [[entrant] for entrant in entrants]
     with suite.shared(engine) as shared:
-        for entrant in entrants:
-            print(f"{name}: starting {TITLES[entrant]}", file=sys.stderr)
-            with suite.contenders[entrant](shared) as contender:
+        for heat in heats:
+            with ExitStack() as running:
+                started = {}
+                for entrant in heat:
+                    print(f"{name}: starting {TITLES[entrant]}", file=sys.stderr)
+                    started[entrant] = running.enter_context(suite.contenders[entrant](shared))
                 for case in cases:
-                    if case.workload != "chat" or not isinstance(contender, BareContender):
-                        rounds = referee.measure(contender, case, options.rounds)
+                    for entrant, rounds in referee.measure(started, case, options.rounds).items():
                         yield Result(name, entrant, case, rounds)
 
 
@@ -131,12 +136,22 @@ class Referee:
         self._compares_text = compares_text
         self._texts: dict[Case, int] = {}
 
-    def measure(self, contender: Contender, case: Case, rounds: int) -> list[Figures]:
+    def measure(
+        self, contenders: Mapping[str, Contender], case: Case, rounds: int
+    ) -> dict[str, list[Figures]]:
+        figures: dict[str, list[Figures]] = {
+            name: []
+            for name, contender in contenders.items()
+            if case.workload != "chat" or not isinstance(contender, BareContender)
+        }
         self._engine.set_step(0)
         warm_up = replace(case, tokens=min(case.tokens, 4), requests=case.concurrency, stagger_ms=0)
-        contender.run(warm_up)
+        for name in figures:
+            contenders[name].run(warm_up)
         self._engine.set_step(case.step_ms)
-        return [self._round(contender, case) for _ in range(rounds)]
+        for _, name in product(range(rounds), figures):
+            figures[name].append(self._round(contenders[name], case))
+        return figures
 
     def _round(self, contender: Contender, case: Case) -> Figures:
         answers, cpu_seconds = contender.run(case)

@@ -109,10 +109,10 @@ def test_a_stream_is_read_wherever_it_is_split_but_not_if_it_is_cut(contender, w
 
 def test_other_text_for_the_same_case_is_caught(contender, engine, tmp_path):
     referee = Referee(Engine(SMOL, tmp_path / "step"), compares_text=True)
-    assert len(referee.measure(contender, small("chat"), rounds=2)) == 2
+    assert len(referee.measure({"diglot": contender}, small("chat"), rounds=2)["diglot"]) == 2
     engine.script = [1000] * 8
     with pytest.raises(WrongAnswer, match="text differs"):
-        referee.measure(contender, small("chat"), rounds=1)
+        referee.measure({"diglot": contender}, small("chat"), rounds=1)
 
 
 def test_figures_of_known_times():
