@@ -17,7 +17,7 @@ test: $(TEST)/.installed  ## Every test of the gateway and its engines, on real 
 	$(PYTEST) $(ARGS)
 
 test-fast: $(TEST)/.installed  ## Only the tests that load no model
-	$(PYTEST) -m "not engine" $(ARGS)
+	$(PYTEST) -m "not engine" --numprocesses 3 --dist loadfile $(ARGS)
 
 test-clients: $(TEST)/.clients $(OLD_CLIENTS)/.installed  ## Real client packages
 	$(PYTEST) tests/clients $(ARGS)
