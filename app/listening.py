@@ -15,6 +15,7 @@ from diglot.app.settings import Settings
 from diglot.schemas.errors import StartupError
 
 _BACKLOG = 4096
+_ACCEPTS_A_TURN = 16
 _OPEN_FILES = 65536
 # Load balancers keep an idle connection for 60 s, and must not find it closed.
 _KEEP_ALIVE_SECONDS = 75
@@ -39,6 +40,11 @@ class HttpServer(uvicorn.Server):
             ssl_keyfile=settings.ssl_keyfile,
         )
         super().__init__(config)
+
+    async def serve_on(self, listener: socket.socket) -> None:
+        # libuv accepts one connection from each descriptor in a turn of the loop. Busy streams
+        # make turns long, and with one descriptor a burst of new clients would wait for seconds.
+        await self.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_A_TURN - 1))])
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -93,7 +93,7 @@ class Servers:
         settings, pipeline = self._gateway.settings, self._gateway.pipeline
         listener = listen(settings.host, settings.port, "--port")
         await self._announce(listener)
-        serving = asyncio.create_task(self._http.serve([listener]))
+        serving = asyncio.create_task(self._http.serve_on(listener))
         while not stop.is_set() and not serving.done() and pipeline.engine.health != "dead":
             await self._report_health()
             with suppress(TimeoutError):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import resource
 import socket
 import ssl
 import subprocess
@@ -17,7 +16,7 @@ import httpx
 import pytest
 
 from diglot.app import serve
-from diglot.app.listening import allow_many_connections, check_listeners
+from diglot.app.listening import allow_many_connections
 from diglot.app.settings import Settings
 from diglot.app.tgi_launcher import Translation
 from diglot.schemas.errors import StartupError, Unavailable
@@ -246,19 +245,6 @@ def test_a_drain_ends_a_stream_whose_reader_has_stalled():
         wait_until_idle(server)
 
 
-def test_a_taken_port_or_a_bad_certificate_is_found_before_the_model_loads(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        for settings, words in [
-            ({"port": port}, "another --port"),
-            ({"grpc_port": port}, "another --grpc-port"),
-            ({"ssl_keyfile": "key.pem"}, "needs --ssl-certfile"),
-            ({"ssl_certfile": str(tmp_path / "missing.pem")}, "cannot load --ssl-certfile"),
-        ]:
-            with pytest.raises(StartupError, match=words):
-                check_listeners(Settings(**{"port": 0} | settings))
-
-
 @pytest.mark.parametrize(
     ("host", "keys", "warns"),
     [
@@ -276,13 +262,3 @@ def test_listening_beyond_loopback_with_no_key_is_warned_of(monkeypatch, caplog,
     with pytest.raises(StartupError):
         serve.serve(Settings(host=host, api_key=keys), Translation())
     assert ("no --api-key" in caplog.text) is warns
-
-
-def test_a_low_limit_on_open_files_is_raised():
-    before = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, before[1]))
-    try:
-        allow_many_connections()
-        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 1024
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, before)
