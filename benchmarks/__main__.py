@@ -66,7 +66,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--workloads", nargs="+", choices=WORKLOADS)
     add("--sampling", nargs="+", choices=SAMPLINGS)
     add("--concurrency", nargs="+", type=_count, help="default: 1 64 256; transformers: 1 8")
-    add("--rounds", type=_count, default=3)
+    add("--rounds", type=_count, default=7)
     add("--tokens", type=_count, help="in each stream")
     add("--requests", type=_count, help="in each round")
     add("--step-scale", type=float, default=1, help="lengthens the engine's step, for a slow CPU")

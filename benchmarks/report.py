@@ -85,7 +85,7 @@ def describe_conditions(command: str, engine: Engine, rounds: int) -> str:
     vllm = _version("vllm") if engine.real_weights else _version("vllm", path=[str(OFFICIAL_WHEEL)])
     others = ", ".join(f"{n} {_version(n)}" for n in ("vllm-router", "transformers", "torch"))
     return (
-        f"Measured on {date.today()} by `{command}`, {rounds} round(s) a case. Hardware: "
+        f"Measured on {date.today()} by `{command}`. Rounds for each case: {rounds}. Hardware: "
         f"{len(os.sched_getaffinity(0))} cores ({processor}), {memory:.0f} GiB. "
         f"Python {platform.python_version()}, vLLM {vllm} "
         f"{'with' if engine.real_weights else 'without'} weights, {others}. Model: {engine.model}."
