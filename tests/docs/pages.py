@@ -13,7 +13,7 @@ def text_of(name):
 
 def rows_under(text, first_heading):
     """The cells of each row of the tables whose first column has this heading."""
-    tables = re.findall(rf"^\| {re.escape(first_heading)} \|.*\n.*\n((?:\|.*\n)+)", text, re.M)
+    tables = re.findall(rf"^\| {re.escape(first_heading)} +\|.*\n.*\n((?:\|.*\n)+)", text, re.M)
     lines = "".join(tables).splitlines()
     return [[cell.strip() for cell in re.split(r"(?<!\\)\|", line)[1:-1]] for line in lines]
 

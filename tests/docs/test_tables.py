@@ -37,3 +37,11 @@ def test_every_field_is_listed_with_all_its_names_and_numbers():
         for name, others, grpc, *_ in rows_under(text_of("docs/parameters.md"), "Field")
     }
     assert listed == {field: (names[field], numbers[field]) for field in names}
+
+
+def test_the_headline_figures_are_the_measured_ones():
+    targets = rows_under(text_of("docs/benchmarks.md"), "Measure")
+    measured = {(row[0], row[3]) for row in targets if row[1] == "greedy"}
+    headlines = rows_under(text_of("README.md"), "Measure")
+    assert headlines
+    assert {(name.removesuffix(" clients"), ratio) for name, ratio in headlines} <= measured
