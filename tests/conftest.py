@@ -1,5 +1,7 @@
 import os
+import random
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 # vLLM's defaults reach the network; every process that a test starts inherits these.
@@ -20,3 +22,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def same_drawn_seeds():
+    """The scripted engine's text follows the seed, which a server in this process draws."""
+    random.seed(0)

@@ -36,7 +36,8 @@ def test_the_top_50_are_the_apis(playground, model_server):
 
 
 def test_generate_branch_and_replay_a_completion(playground):
-    playground.generate(NASTY, max_tokens=10, temperature=0.9, top_k=20)
+    # After a line break, which some seeds write, no alternative is a word with its space.
+    playground.generate(NASTY, max_tokens=10, temperature=0.9, top_k=20, seed=2)
     first, second, third = playground.tokens.all_text_contents()[:3]
     playground.tokens.nth(2).hover()
     other = playground.popup.locator("[aria-current=false] .label", has_text="␣").first
@@ -52,7 +53,7 @@ def test_generate_branch_and_replay_a_completion(playground):
 def test_generate_branch_and_replay_a_chat(playground):
     playground.choose("Chat")
     playground.message(1).fill(NASTY)
-    playground.generate(max_tokens=8, min_tokens=8, temperature=0.9, top_k=20)
+    playground.generate(max_tokens=8, min_tokens=8, temperature=0.9, top_k=20, seed=2)
     first = playground.tokens.first.text_content()
     playground.branch(playground.tokens.nth(1), 1)
     assert playground.message(2).input_value() == "".join(playground.lead.all_text_contents())

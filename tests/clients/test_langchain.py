@@ -53,8 +53,9 @@ async def test_chat_hugging_face(endpoint):
 
 
 def test_chat_hugging_face_calls_a_tool(endpoint):
-    chat = ChatHuggingFace(llm=endpoint(max_new_tokens=40, seed=1))
-    chat = chat.bind_tools([Weather], tool_choice="Weather")
+    chat = ChatHuggingFace(llm=endpoint(max_new_tokens=40))
+    # The chat does not send its endpoint's seed.
+    chat = chat.bind_tools([Weather], tool_choice="Weather", seed=1)
     first, *rest = chat.stream("Is it sunny?")
     for message in (chat.invoke("Is it sunny?"), sum(rest, first)):
         (call,) = message.tool_calls

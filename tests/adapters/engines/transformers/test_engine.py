@@ -73,7 +73,7 @@ async def test_processed_logprobs_follow_every_step_but_the_prompts_stay_raw(tin
 async def test_half_precision_batches_and_survives_a_tiny_temperature(tiny_llama, dtype):
     async with started(tiny_llama, dtype=dtype) as engine:
         greedy = await run(engine, PROMPT, 3, logprobs=0)
-        cold = await run(engine, PROMPT, 3, Sampling(temperature=1e-6), logprobs=0)
+        cold = await run(engine, PROMPT, 3, Sampling(temperature=1e-6), seed=1, logprobs=0)
         assert engine._model.batches
     assert cold == greedy
     exact = Judge(tiny_llama).logprobs(PROMPT + greedy.ids)[-3:]
