@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from diglot.app.pipeline.prompts import EncodedPrompt
 from diglot.app.pipeline.tokenizer import Tokenizer
 from diglot.schemas.chat import Chat
+from diglot.schemas.engine import Abilities
 from diglot.schemas.events import FinishReason, Token
 from diglot.schemas.notices import Notice
 from diglot.schemas.request import CompletionRequest, Prompt
@@ -20,6 +21,8 @@ def diagnose_prompt(
     encoded: EncodedPrompt,
     output_length: int,
     tokenizer: Tokenizer,
+    *,
+    can_heal: bool,
 ) -> Iterator[Notice]:
     if encoded.dropped:
         yield Notice(
@@ -38,8 +41,7 @@ def diagnose_prompt(
     if output_length == 0:
         return
     if _ends_in_callers_text(request, prompt) and _ends_inside_a_token(encoded.rendered, tokenizer):
-        # Healing is refused with a constraint.
-        fix = "Remove" if encoded.constraint else "Set `token_healing` to true, or remove"
+        fix = "Set `token_healing` to true, or remove" if can_heal else "Remove"
         yield Notice(
             "prompt_boundary",
             "prompt",
@@ -56,23 +58,41 @@ def diagnose_prompt(
         )
 
 
-def diagnose_empty_output(reason: FinishReason, last: Token) -> Notice:
+def diagnose_empty_output(
+    reason: FinishReason, last: Token, prompt: EncodedPrompt, *, can_heal: bool
+) -> Notice:
+    # `min_new_tokens` is refused with a constraint.
     if reason is FinishReason.STOP_STRING:
-        message = "the output began with a `stop` string. Change it, or set `min_new_tokens`"
-        return Notice("empty_output", "stop", message)
+        fix = "Change it" if prompt.constraint else "Change it, or set `min_new_tokens`"
+        return Notice("empty_output", "stop", f"the output began with a `stop` string. {fix}")
     if reason is FinishReason.END_OF_TEXT:
         chance = "" if last.logprob is None else f" (probability {math.exp(last.logprob):.1%})"
+        fix = "Make `constraint` demand some text" if prompt.constraint else "Set `min_new_tokens`"
+        if can_heal:
+            fix += ", or `token_healing`, as it ends in whitespace"
         return Notice(
             "empty_output",
             "prompt",
-            f"the model ended the text at once{chance}, so it takes `prompt` to be complete. "
-            "Set `min_new_tokens`, or `token_healing` if it ends in whitespace",
+            f"the model ended the text at once{chance}, so it takes `prompt` to be complete. {fix}",
         )
     return Notice(
         "empty_output",
         "max_new_tokens",
         "the output reached its length with no text: its tokens were special, or only wrote a "
         "healed prompt's end again. Raise `max_new_tokens`",
+    )
+
+
+def has_whitespace_to_heal(
+    request: CompletionRequest, prompt: Prompt, encoded: EncodedPrompt, abilities: Abilities
+) -> bool:
+    """Whether the prompt ends in whitespace, and `token_healing` would be accepted for it."""
+    return (
+        encoded.rendered[-1:].isspace()
+        and _ends_in_callers_text(request, prompt)
+        and len(encoded.ids) > 1
+        and encoded.constraint is None
+        and "token_healing" not in abilities.lacks
     )
 
 

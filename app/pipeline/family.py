@@ -120,7 +120,9 @@ class Family:
 
     def _note_empty(self, delta: Delta, finish: Finish) -> None:
         if delta.tokens:
-            notice = diagnose_empty_output(finish.reason, delta.tokens[-1])
+            notice = diagnose_empty_output(
+                finish.reason, delta.tokens[-1], self._part.prompt, can_heal=self._part.can_heal
+            )
             self._context.plan.notices.append(notice)
 
     async def _repeat(self, delta: Delta) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from diglot.app.pipeline.conflicts import check_constrained
-from diglot.app.pipeline.diagnosis import diagnose_prompt
+from diglot.app.pipeline.diagnosis import diagnose_prompt, has_whitespace_to_heal
 from diglot.app.pipeline.healing import force_prefix
 from diglot.app.pipeline.limits import Limits
 from diglot.app.pipeline.model import TextModel
@@ -22,6 +22,8 @@ class PromptPlan:
     prompt: EncodedPrompt
     max_tokens: int
     sampling: Sampling
+    can_heal: bool
+    """Whether a warning may advise `token_healing`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +56,12 @@ class Planner:
             encoded = encode_prompt(prompt, request, self.model)
             length = self.limits.output_length(request, len(encoded.ids))
             self._check_encoded(request, encoded)
-            plans.append(PromptPlan(encoded, length, self._sampling(request, encoded)))
+            can_heal = has_whitespace_to_heal(request, prompt, encoded, self.abilities)
+            plans.append(PromptPlan(encoded, length, self._sampling(request, encoded), can_heal))
             notices += encoded.notices
-            notices += diagnose_prompt(request, prompt, encoded, length, tokenizer)
+            notices += diagnose_prompt(
+                request, prompt, encoded, length, tokenizer, can_heal=can_heal
+            )
         self.limits.check_answer_size(
             request, [plan.prompt for plan in plans], [plan.max_tokens for plan in plans]
         )

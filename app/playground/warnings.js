@@ -29,23 +29,25 @@ export function showWarnings(warnings, currentDraft, onFix) {
   byId("warnings").replaceChildren(...rows);
 }
 
-function fillEmpty(draft, { param }) {
-  if (param === "stop") return ["Remove stop", { stop: undefined }];
-  if (param !== "max_tokens") return heal(draft) ?? lengthen(draft);
+function fillEmpty(draft, warning) {
+  if (warning.param === "stop") return ["Remove stop", { stop: undefined }];
+  if (warning.param !== "max_tokens") return heal(draft, warning) ?? lengthen(draft, warning);
   const length = Number(draft.parameters.max_tokens ?? SOME_TOKENS) + SOME_TOKENS;
   return [`Allow ${length} tokens`, { max_tokens: length }];
 }
 
-function heal({ mode, prompt, messages, parameters }) {
-  const last = messages.at(-1);
-  const stem = mode === "completion" ? prompt : last?.role === "assistant" ? last.content : "";
-  const isRefused = parameters.response_format || (mode === "completion" && parameters.suffix);
-  if (isRefused || parameters.token_healing || !/\s$/.test(stem)) return null;
+function heal(draft, warning) {
+  if (!advises(warning, "token_healing")) return null;
   return ["Turn on token healing", { token_healing: true }];
 }
 
-function lengthen({ parameters }) {
-  if (parameters.response_format) return null;
+function lengthen({ parameters }, warning) {
+  if (!advises(warning, "min_tokens")) return null;
   const length = Math.min(SOME_TOKENS, Number(parameters.max_tokens ?? SOME_TOKENS));
   return [`Ask for at least ${length} tokens`, { min_tokens: length }];
+}
+
+/** The server names only the remedies that it would accept. */
+function advises({ message }, name) {
+  return message.includes(`\`${name}\``);
 }

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from diglot.schemas.wire.fields import FIELD_OF
 from diglot.schemas.wire.openai import ChatBody, OpenAIFields
 from tests.browser.playground import CLIENTS, NASTY, run_snippet
+from tests.support.scripted import SMOL_END
 from tests.support.server import HI, scripted_server
 
 KEY = "open-sesame"
@@ -215,3 +216,11 @@ def test_one_click_mends_a_warning(playground, scripted, prompt, values, code, f
     playground.wait()
     expect(playground.warnings).to_have_count(0)
     assert playground.text().endswith(" sky")
+
+
+def test_a_fix_that_would_be_refused_is_not_offered(playground, scripted):
+    scripted.engine.script = [SMOL_END]
+    playground.generate(" ")
+    expect(playground.warnings).to_have_text(["prompt_boundary", "empty_output"])
+    fixes = playground.page.locator("#warnings button")
+    expect(fixes).to_have_text(["Ask for at least 16 tokens"])

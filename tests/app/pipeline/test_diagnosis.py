@@ -2,11 +2,13 @@
 
 import pytest
 
-from tests.support.scripted import SMOL_END, text_model
+from tests.support.scripted import SMOL_END, ScriptedEngine, text_model
 from tests.support.server import HI, scripted_server, warnings_of
 
 HEADER = 'def add(a, b):\n    """Add them."""'
 BEGUN = [*HI, {"role": "assistant", "content": "It is "}]
+ANY_TEXT = {"type": "regex", "value": ".*"}
+REMEDIES = {"token_healing": True, "min_tokens": 1}
 ROUTES = {
     "/generate": lambda prompt, fields: {"inputs": prompt, "parameters": fields},
     "/generate_stream": lambda prompt, fields: {"inputs": prompt, "parameters": fields},
@@ -43,6 +45,11 @@ def by_code(response):
     return {warning["code"]: warning for warning in warnings_of(response)}
 
 
+def advised(warnings):
+    messages = " ".join(warning["message"] for warning in warnings.values())
+    return {name for name in REMEDIES if f"`{name}`" in messages}
+
+
 def ids(text):
     return text_model().tokenizer.encode_continuation(text)
 
@@ -67,9 +74,35 @@ def test_whitespace_that_would_join_what_follows(warned, prompt):
     assert "prompt_boundary" not in warned(prompt, token_healing=True)
 
 
-def test_healing_is_not_advised_where_it_would_be_refused(warned):
-    warning = warned("It is ", grammar={"type": "regex", "value": ".*"})["prompt_boundary"]
-    assert "token_healing" not in warning["message"]
+@pytest.mark.parametrize(
+    ("prompt", "fields", "remedies"),
+    [
+        ("It is ", {}, {"token_healing", "min_tokens"}),
+        ("It is", {}, {"min_tokens"}),
+        (" ", {}, {"min_tokens"}),
+        ("It is ", {"truncate": 1}, {"min_tokens"}),
+        ([1589, 314, 216], {}, {"min_tokens"}),
+        ("It is ", {"grammar": ANY_TEXT}, set()),
+        ("It is ", {"grammar": ANY_TEXT, "stop": " blue"}, set()),
+    ],
+    ids=["space", "no space", "one token", "cut to one", "ids", "constraint", "and a stop"],
+)
+def test_only_what_would_be_accepted_is_advised(server, prompt, fields, remedies):
+    server.engine.script = ids(" blue") if "stop" in fields else [SMOL_END]
+    body = {"prompt": prompt, "max_tokens": 4, **fields}
+    warnings = by_code(server.post("/", body))
+    assert "empty_output" in warnings
+    assert advised(warnings) == remedies
+    for name in remedies:
+        assert server.post("/", body | {name: REMEDIES[name]}).status_code == 200
+
+
+def test_healing_is_not_advised_on_an_engine_without_it():
+    with scripted_server(ScriptedEngine(lacks={"token_healing": "Load it."})) as server:
+        server.engine.script = [SMOL_END]
+        warnings = by_code(server.post("/", {"prompt": "It is "}))
+    assert list(warnings) == ["prompt_boundary", "empty_output"]
+    assert advised(warnings) == {"min_tokens"}
 
 
 def test_a_continued_message_has_a_boundary_too(server):
