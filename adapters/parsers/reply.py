@@ -5,6 +5,10 @@ import secrets
 from diglot.schemas.events import Delta, FinishReason, ToolCallDelta
 
 
+def new_call_id() -> str:
+    return f"call_{secrets.token_hex(12)}"
+
+
 class _Text:
     """Text whose trailing whitespace waits, as it may be only the layout around a marker."""
 
@@ -53,8 +57,7 @@ class Reply:
         self.content.trim_start()
         self.call_count += 1
         if self._call_is_wanted:
-            call_id = f"call_{secrets.token_hex(12)}"
-            self._calls.append(ToolCallDelta(self.call_count - 1, "", call_id, name))
+            self._calls.append(ToolCallDelta(self.call_count - 1, "", new_call_id(), name))
 
     def write_arguments(self, text: str) -> None:
         if not (text and self._call_is_wanted):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TypeAlias
 
+from diglot.adapters.parsers.reply import new_call_id
 from diglot.app.pipeline.diagnosis import diagnose_empty_output
 from diglot.app.pipeline.fold import fold
 from diglot.app.pipeline.plan import Plan
@@ -127,7 +128,8 @@ class Family:
 
     async def _repeat(self, delta: Delta) -> None:
         for copy in range(self._copies):
-            await self._emit(replace(delta, index=delta.index + copy))
+            calls = [replace(call, id=call.id and new_call_id()) for call in delta.tool_calls]
+            await self._emit(replace(delta, index=delta.index + copy, tool_calls=calls))
 
     async def _rank(self, delta: Delta) -> None:
         self._candidates.append(delta)

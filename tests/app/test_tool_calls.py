@@ -79,14 +79,27 @@ def test_auto_is_the_default_and_can_answer_in_plain_text(thinker):
     assert thinker.engine.jobs[-1].constraint is None
 
 
-def test_required_forces_calls_with_unique_ids_on_any_model(plain):
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_required_forces_calls_with_unique_ids_on_any_model(plain, temperature):
     plain.engine.say(f"[{CALL}]")
-    choices = plain.chat(tools=TOOLS, tool_choice="required", max_tokens=32, n=2)["choices"]
+    fields = {"tool_choice": "required", "max_tokens": 32, "n": 2, "temperature": temperature}
+    choices = plain.chat(tools=TOOLS, **fields)["choices"]
     calls = [call for choice in choices for call in choice["message"]["tool_calls"]]
     assert [choice["finish_reason"] for choice in choices] == ["tool_calls"] * 2
     assert [json.loads(call["function"]["arguments"]) for call in calls] == [{"a": True}] * 2
     assert calls[0]["id"] != calls[1]["id"]
     assert json.loads(plain.engine.jobs[-1].constraint.source)["minItems"] == 1
+
+
+def test_each_copy_of_a_greedy_call_streams_one_id_of_its_own(plain):
+    plain.engine.say(f"[{CALL}]")
+    fields = {"tools": TOOLS, "tool_choice": "required", "n": 3, "temperature": 0}
+    chunks = plain.stream("/v1/chat/completions", {"messages": HI, **fields})
+    calls = [
+        call for chunk in chunks for call in chunk["choices"][0]["delta"].get("tool_calls", ())
+    ]
+    ids = [call["id"] for call in calls if call.get("id")]
+    assert len(calls) > len(ids) == len(set(ids)) == 3
 
 
 def test_a_call_cut_by_the_length_limit_says_so(plain):
